@@ -1,0 +1,1 @@
+"""Matrix-element fits of the W mass, width and triple gauge couplings."""

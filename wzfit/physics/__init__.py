@@ -1,0 +1,1 @@
+"""Inputs, couplings, amplitudes, beams and phase space, as pure functions."""
