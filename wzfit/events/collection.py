@@ -1,0 +1,66 @@
+"""``Events``: everything that was read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wzfit.events.channel import Channel, join, reorder, shuffle
+from wzfit.events.flavours import match
+from wzfit.events.jets import check_mass_scale
+from wzfit.events.partons import to_partons
+from wzfit.physics.final_state import JET, FinalState
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Each of the ``n_read`` events is in one of the ``channels``, or counted in ``skipped`` under its reason.
+
+    ``header`` holds the inputs that the file states, ``notes`` what the reader did that a user should see, and
+    ``massive_jets`` says that real jets were turned into parton directions.
+    """
+
+    sqrt_s: float
+    n_read: int
+    skipped: dict[str, int]
+    header: dict[str, float]
+    notes: tuple[str, ...]
+    massive_jets: bool
+    channels: tuple[Channel, ...]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.channels))
+
+    def to_data(self, pdf: Any) -> Any:
+        """The events of the PDF's final state and acceptance, as ``zfit.Data``."""
+        return pdf.data_from(self)
+
+    def with_jet_mass_scale(self, scale: float) -> Events:
+        """Redo the parton directions with the jet masses, as they were read, times ``scale``."""
+        check_mass_scale(scale)
+        channels = (
+            c if c.measured is None else replace(c, momenta=to_partons(c.final_state, c.measured, scale))
+            for c in self.channels
+        )
+        return replace(self, channels=tuple(channels))
+
+    def select(self, final_state: FinalState | str, *, shuffle_jets: bool) -> Channel:
+        """All events of this final state, in the order read, with their particles in its order."""
+        wanted = FinalState.parse(final_state)
+        found = []
+        for channel in self.channels:
+            order = match(channel.final_state, wanted)
+            if order is None:
+                continue
+            if JET in channel.final_state.particles and not shuffle_jets:
+                raise ValueError(
+                    f"The jets of the '{channel.final_state}' events carry no flavour, and an unfolded fit needs "
+                    "flavours. Fold the fit, or give the quarks' PDG ids."
+                )
+            found.append(reorder(channel, order, wanted))
+        if not found:
+            raise ValueError(f"There are no '{wanted}' events. The channels present are: {self.describe_channels()}.")
+        return shuffle(join(found)) if shuffle_jets else join(found)
+
+    def describe_channels(self) -> str:
+        return ", ".join(f"'{channel.final_state}' ({len(channel)})" for channel in self.channels)

@@ -1,0 +1,71 @@
+"""From a source's events to channels of massless fermions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wzfit.events.channel import Channel, permute_jet_columns
+from wzfit.events.flavours import classify
+from wzfit.events.jets import partons_from_jets
+from wzfit.events.kinematics import massless, massless_pair
+from wzfit.events.sample import Sample
+from wzfit.physics.final_state import JET, NAMES, FinalState, is_quark
+
+
+def split_into_channels(sample: Sample, jet_mass_scale: float) -> list[Channel]:
+    """One channel for each arrangement of flavours. Events of no final state go to ``sample.skipped``."""
+    channels = []
+    n_mixed = 0
+    for rows in _rows_by_flavours(sample):
+        ids = tuple(sample.ids[rows[0]].tolist())
+        classified = classify(ids, bool(sample.from_w[rows[0]]))
+        if classified is None:
+            names = " ".join(NAMES.get(pdg, str(pdg)) for pdg in sorted(ids))
+            sample.skipped[f"'{names}' is not a final state of e- e+"] += len(rows)
+            continue
+        state, order = classified
+        n_mixed += len(rows) * (sorted(ids) != sorted(state.particles))
+        channels.append(_channel(sample, rows, state, order, jet_mass_scale))
+    if n_mixed:
+        sample.notes.append(f"{n_mixed} events have a Cabibbo-mixed quark pair, which was made diagonal.")
+    return channels
+
+
+def to_partons(state: FinalState, measured: np.ndarray, jet_mass_scale: float) -> np.ndarray:
+    """Massless momenta for events with real jets."""
+    momenta = massless(measured)
+    jets = list(state.jets)
+    momenta[:, jets] = partons_from_jets(measured[:, jets], jet_mass_scale)
+    return momenta
+
+
+def _rows_by_flavours(sample: Sample) -> Iterator[np.ndarray]:
+    key = np.ravel_multi_index((*(np.clip(sample.ids, -99, 99).T + 99), sample.from_w), (199,) * 4 + (2,))
+    rows = np.argsort(key, kind="stable")
+    if rows.size:
+        yield from np.split(rows, np.flatnonzero(np.diff(key[rows])) + 1)
+
+
+def _channel(sample: Sample, rows: np.ndarray, state: FinalState, order: tuple[int, ...], scale: float) -> Channel:
+    raw = sample.momenta[rows[:, None], list(order)]
+    real_jets = sample.real_jets and bool(state.jets)
+    if real_jets:
+        momenta = to_partons(state, raw, scale)
+    else:
+        momenta = None if np.isnan(raw).all() else _massless_fermions(state, raw)
+    quarks = [i for i in range(4) if is_quark(sample.ids[rows[0], i])]
+    jet_order = np.array([[quarks.index(i) for i in order if i in quarks]], dtype=int)
+    observables = permute_jet_columns({name: x[rows] for name, x in sample.observables.items()}, jet_order)
+    return Channel(state, sample.index[rows], sample.weights[rows], momenta, observables, raw if real_jets else None)
+
+
+def _massless_fermions(state: FinalState, raw: np.ndarray) -> np.ndarray:
+    """Each pair that is known to be one keeps its four-momentum; a particle alone keeps its energy and direction."""
+    momenta = massless(raw)
+    for pair in (slice(0, 2), slice(2, 4)):
+        if JET not in state.particles[pair]:
+            complete = np.isfinite(raw[:, pair, 0]).all(axis=1)
+            momenta[complete, pair] = massless_pair(raw[complete, pair])
+    return momenta

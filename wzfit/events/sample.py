@@ -1,0 +1,66 @@
+"""What every format's reader hands over: the events of one source, as it gives them."""
+
+from __future__ import annotations
+
+import importlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+
+import numpy as np
+
+from wzfit.physics.final_state import FinalState
+
+DECAYED_TAU = "decayed tau"
+UNDECAYED_BOSON = "undecayed W, Z or Higgs boson"
+NOT_FOUR_FERMIONS = "not four fermions"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of ``read`` that a format's reader needs."""
+
+    max_events: int | None
+    final_state: FinalState | None
+    columns: Mapping[str, str]
+    partons: bool
+    tree: str | None
+    progress: Callable[[int], object]
+
+
+@dataclass
+class Sample:
+    n_read: int
+    index: np.ndarray  # (n,) position in the source, from 1
+    ids: np.ndarray  # (n, 4) PDG ids or JET, in any order
+    from_w: np.ndarray  # (n,) the source shows that the fermions are two W decays
+    weights: np.ndarray
+    momenta: np.ndarray  # (n, 4, 4), masses included
+    given: np.ndarray  # (4,) or (n, 4): which of the momenta the source gives; the others are NaN
+    real_jets: bool = False
+    truth_record: bool = False  # a generator's own momenta, in known units and never smeared
+    observables: dict[str, np.ndarray] = field(default_factory=dict)
+    sqrt_s: float | None = None
+    header: dict[str, float] = field(default_factory=dict)
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+
+def refuse(bad: np.ndarray, cause: str, index: np.ndarray | None = None, values: np.ndarray | None = None) -> None:
+    """Raise for the first event that is ``bad``. Its entry of ``values`` fills the braces in ``cause``."""
+    rows = np.flatnonzero(bad.any(axis=tuple(range(1, bad.ndim))))
+    if rows.size:
+        number = rows[0] + 1 if index is None else index[rows[0]]
+        others = f" (and {rows.size - 1} more)" if rows.size > 1 else ""
+        raise ValueError(f"event {number}{others}: {cause if values is None else cause.format(values[rows[0]])}")
+
+
+def import_extra(name: str) -> ModuleType:
+    """Import a library of the ``files`` extra."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"Reading this format needs {error.name}. Install it with: pip install 'wzfit[files]'", name=error.name
+        ) from error
