@@ -1,0 +1,77 @@
+"""Elementwise functions that take TensorFlow tensors or NumPy arrays alike.
+
+The physics is written once with these. XLA compiles it for the integrals; NumPy runs it on small inputs, where a
+compilation would cost more than it saves.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+Array = Any  # a float64 tensor, a NumPy array or a Python number
+
+
+def _either(with_tensorflow: Callable[..., Array], with_numpy: Callable[..., Array]) -> Callable[..., Array]:
+    def function(*arguments: Array) -> Array:
+        if not any(tf.is_tensor(argument) for argument in arguments):
+            return with_numpy(*arguments)
+        # TensorFlow would take a Python float for a float32.
+        return with_tensorflow(*(np.float64(a) if isinstance(a, float) else a for a in arguments))
+
+    return function
+
+
+sqrt = _either(tf.sqrt, np.sqrt)
+exp = _either(tf.exp, np.exp)
+log = _either(tf.math.log, np.log)
+cos = _either(tf.cos, np.cos)
+sin = _either(tf.sin, np.sin)
+floor = _either(tf.floor, np.floor)
+arctan2 = _either(tf.atan2, np.arctan2)
+maximum = _either(tf.maximum, np.maximum)
+minimum = _either(tf.minimum, np.minimum)
+where = _either(tf.where, np.where)
+
+
+def fraction(x: Array) -> Array:
+    return x - floor(x)
+
+
+def clip(x: Array, lower: Array, upper: Array) -> Array:
+    return minimum(maximum(x, lower), upper)
+
+
+def polynomial(x: Array, coefficients: list[float]) -> Array:
+    """Σ c_k x^k."""
+    value: Array = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        value = value * x + coefficient
+    return value
+
+
+def arctan(y: Array, x: Array) -> Array:
+    """arctan(y/x) for x > 0, to 1e-10. XLA does not vectorise its own, which takes four times as long."""
+    x = x + sqrt(x * x + y * y)  # each such step halves the angle
+    tangent = y / (x + sqrt(x * x + y * y))
+    return tangent * polynomial(tangent * tangent, [4 * (-1) ** k / (2 * k + 1) for k in range(12)])
+
+
+def on_circle(turns: Array) -> tuple[Array, Array]:
+    """cos and sin of 2π turns - π for turns in [0, 1], to 1e-15. Vectorised, like ``arctan``."""
+    quarter = (turns - 0.5) * (math.pi / 2)
+    square = quarter * quarter
+    cosine = polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in range(9)])
+    sine = quarter * polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(8)])
+    for _ in range(2):
+        cosine, sine = cosine * cosine - sine * sine, 2 * sine * cosine
+    return cosine, sine
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile with XLA."""
+    return tf.function(function, jit_compile=True, autograph=False)

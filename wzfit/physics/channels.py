@@ -1,0 +1,52 @@
+"""The phase-space channels that cover the peaks of a process, read off its fermion lines."""
+
+from __future__ import annotations
+
+import itertools
+
+from wzfit.physics.diagrams import Line, joinings
+from wzfit.physics.final_state import ELECTRON, charge
+from wzfit.physics.phase_space import Channel, MassMap
+from wzfit.physics.process import Process
+
+_BROAD = MassMap(pole=-2000.0, width=0.0)
+_FERMION = MassMap(pole=-20.0, width=0.0)
+
+
+def channels_of(process: Process, m_w: float, gamma_w: float, max_cos_electron: float) -> list[Channel]:
+    """The resonant pair first. ``max_cos_electron`` is how near its beam an accepted electron can come."""
+    w, z = MassMap(m_w**2, m_w * gamma_w), MassMap(process.m_z**2, process.m_z * process.gamma_z)
+    photon = MassMap(pole=-1e-3, width=0.0, floor=process.min_pair_mass**2)
+
+    def bosons(line: Line) -> list[MassMap]:
+        return [w] if line.charge else [z, photon] if charge(line.fermion_flavour) else [z]
+
+    order = process.pair_order
+    swapped = order[2:] + order[:2]
+    peak, flatness = (w, 0.0) if process.has_w_pair else (z, 1e3)
+    channels = [
+        Channel(order, False, peak, peak, beam=-1.0, flatness=flatness + 0.02),
+        Channel(swapped, False, peak, peak, beam=1.0, flatness=flatness + 0.02),
+        Channel(order, False, peak, _BROAD, beam=-1.0, flatness=flatness + 0.002),
+        Channel(swapped, False, peak, _BROAD, beam=1.0, flatness=flatness + 0.002),
+        Channel(order, False, _BROAD, _BROAD),
+    ]
+    if process.diagrams == "CC03":
+        return channels
+    for flavours, *_ in process.flavour_classes():
+        for joining in joinings(flavours):
+            outgoing = [line for line in joining.lines if min(line.ends) > 1]
+            for line in outgoing:
+                pair = tuple(end - 2 for end in line.ends)
+                others = [i for i in range(4) if i not in pair]
+                for boson, (first, second) in itertools.product(bosons(line), (others, others[::-1])):
+                    if abs(flavours[first]) == ELECTRON:  # it can radiate a nearly real photon
+                        beam, flatness = (1.0 if flavours[first] > 0 else -1.0), max(1 - max_cos_electron, 1e-9)
+                        channels.append(Channel((first, second, *pair), True, boson, _BROAD, beam, flatness))
+                    elif boson is photon:  # final-state radiation
+                        channels.append(Channel((first, second, *pair), True, boson, _FERMION))
+            if len(outgoing) == 2 and not outgoing[0].charge:
+                ends = tuple(end - 2 for line in outgoing for end in line.ends)
+                for outer, inner in itertools.product(*map(bosons, outgoing)):
+                    channels += [Channel(ends, False, inner, outer, beam, 0.01) for beam in (1.0, -1.0)]
+    return list(dict.fromkeys(channels))

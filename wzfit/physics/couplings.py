@@ -1,0 +1,98 @@
+"""Names of the triple gauge couplings, and what each does to the WWγ and WWZ vertices.
+
+The vertex is that of Hagiwara, Peccei, Zeppenfeld and Hikasa, Nucl. Phys. B282 (1987) 253; docs/physics.md has the
+Lagrangian. Every named coupling is linear in those of the vertex.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+
+from wzfit.physics.arrays import Array
+from wzfit.physics.electroweak import Electroweak
+
+Vertex = Mapping[tuple[str, str], Array]  # (term of the Lagrangian, "gamma" or "z") -> its coefficient
+Direction = Callable[[Electroweak], Vertex]  # the vertex for one unit of a named coupling
+
+STANDARD_VERTEX: Vertex = {(term, boson): 1 for term in ("g1", "kappa") for boson in ("gamma", "z")}
+PER_TEV2 = 1e-6
+
+
+def _alone(term: str, boson: str) -> Direction:
+    return lambda ew: {(term, boson): 1}
+
+
+def _gauge_related(ew: Electroweak, dg1z: Array = None, dkappa_gamma: Array = None) -> Vertex:
+    """Δκ_Z = Δg1z - tan²θ Δκ_γ."""
+    if dkappa_gamma is None:
+        return {("g1", "z"): dg1z, ("kappa", "z"): dg1z}
+    vertex = {("kappa", "gamma"): dkappa_gamma, ("kappa", "z"): -ew.tan2 * dkappa_gamma}
+    if dg1z is not None:
+        vertex |= {("g1", "z"): dg1z, ("kappa", "z"): dg1z - ew.tan2 * dkappa_gamma}
+    return vertex
+
+
+def _lambdas(value: Array) -> Vertex:
+    return {("lambda", "gamma"): value, ("lambda", "z"): value}
+
+
+_FREE: dict[str, Direction] = {"dg1z": _alone("g1", "z")} | {
+    f"{'dkappa' if term == 'kappa' else term}_{boson}": _alone(term, boson)
+    for term in ("kappa", "lambda", "g4", "g5", "kappa_tilde", "lambda_tilde")
+    for boson in ("gamma", "z")
+}
+_LEP: dict[str, Direction] = {
+    "dg1z": lambda ew: _gauge_related(ew, dg1z=1),
+    "dkappa_gamma": lambda ew: _gauge_related(ew, dkappa_gamma=1),
+    "lambda_gamma": lambda ew: _lambdas(1),
+}
+_ALPHAS: dict[str, Direction] = {
+    "alpha_wphi": lambda ew: _gauge_related(ew, dg1z=1 / ew.cos2, dkappa_gamma=1),
+    "alpha_w": lambda ew: _lambdas(1),
+    "alpha_bphi": lambda ew: _gauge_related(ew, dkappa_gamma=1),
+}
+_DIMENSION_SIX: dict[str, Direction] = {  # c/Λ² in TeV⁻², with the signs of Degrande et al., arXiv:1205.4231
+    "cWWW": lambda ew: _lambdas(1.5 * PER_TEV2 * ew.g2 * ew.m_w**2),
+    "cW": lambda ew: _gauge_related(ew, dg1z=PER_TEV2 * ew.m_z**2 / 2, dkappa_gamma=PER_TEV2 * ew.m_w**2 / 2),
+    "cB": lambda ew: _gauge_related(ew, dkappa_gamma=PER_TEV2 * ew.m_w**2 / 2),
+}
+_DERIVED_IN_LEP = {"dkappa_z": "dg1z and dkappa_gamma", "lambda_z": "lambda_gamma"}
+_CP_EVEN = {*_LEP, *_DERIVED_IN_LEP}
+
+SCHEMES = ("lep", "free")
+COUPLING_NAMES = (*_FREE, *_ALPHAS, *_DIMENSION_SIX)
+
+
+def unit_vertex(name: str, scheme: str, ew: Electroweak) -> Vertex:
+    """What one unit of a named coupling adds to the vertex."""
+    return (_FREE | _ALPHAS | _DIMENSION_SIX | (_LEP if scheme == "lep" else {}))[name](ew)
+
+
+def vertex_of(values: Mapping[str, Array], scheme: str, ew: Electroweak) -> Vertex:
+    """The Standard Model vertex plus the named couplings."""
+    vertex = dict(STANDARD_VERTEX)
+    for name, value in values.items():
+        for key, coefficient in unit_vertex(name, scheme, ew).items():
+            vertex[key] = vertex.get(key, 0) + value * coefficient
+    return vertex
+
+
+def check_couplings(names: Iterable[str], scheme: str) -> None:
+    """Refuse unknown names, and two names for the same thing."""
+    if scheme not in SCHEMES:
+        raise ValueError(f"Unknown coupling_scheme {scheme!r}: use 'lep' or 'free'.")
+    names = list(names)
+    for name in names:
+        if name not in COUPLING_NAMES:
+            raise ValueError(f"Unknown coupling {name!r}. The couplings are: {', '.join(COUPLING_NAMES)}.")
+        if scheme == "lep" and name in _DERIVED_IN_LEP:
+            raise ValueError(
+                f"{name} would be defined twice: coupling_scheme='lep' derives it from {_DERIVED_IN_LEP[name]}. "
+                "Leave it out, or pass coupling_scheme='free' to move each coupling alone."
+            )
+    used = [found for family in (_CP_EVEN, _ALPHAS, _DIMENSION_SIX) if (found := [n for n in names if n in family])]
+    if len(used) > 1:
+        raise ValueError(
+            f"{used[0][0]} and {used[1][0]} belong to two parametrisations of the same couplings, which would be "
+            "defined twice. Keep to one: dg1z, dkappa_*, lambda_*; or alpha_wphi, alpha_w, alpha_bphi; or cWWW, cW, cB."
+        )

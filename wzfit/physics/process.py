@@ -1,0 +1,135 @@
+"""A scattering process: everything that fixes the rate at given momenta, but for M_W, Γ_W and free couplings."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wzfit.physics import electroweak
+from wzfit.physics.amplitude import Amplitude, beam_weights
+from wzfit.physics.arrays import Array, where
+from wzfit.physics.corrections import qcd_factor
+from wzfit.physics.couplings import check_couplings, unit_vertex, vertex_of
+from wzfit.physics.diagrams import check_diagrams
+from wzfit.physics.electroweak import PICOBARN, Electroweak
+from wzfit.physics.final_state import ELECTRON, FinalState, charge, is_quark
+from wzfit.physics.spinors import Spinor, SpinorProducts, beam_spinors
+from wzfit.physics.vectors import Vector
+
+_RANGES = {
+    "m_z": (90.5, 100.0, "GeV"),
+    "gamma_z": (1.0, 10.0, "GeV"),
+    "g_f": (1e-6, 1e-4, "GeV⁻²"),
+    "alpha_s": (0.0, 0.5, ""),
+    "polarisation_electron": (-1.0, 1.0, "(-0.8 for 80% left-handed)"),
+    "polarisation_positron": (-1.0, 1.0, "(0.3 for 30% right-handed)"),
+    "min_pair_mass": (0.0, 60.0, "GeV"),
+    "max_cos_electron": (0.0, 1.0, ""),
+}
+
+
+@dataclass(frozen=True)
+class Process:
+    final_state: FinalState
+    diagrams: str = "all"
+    tree_level: bool = False
+    m_z: float = electroweak.M_Z
+    gamma_z: float = electroweak.GAMMA_Z
+    g_f: float = electroweak.G_F
+    alpha_s: float = electroweak.ALPHA_S
+    polarisation_electron: float = 0.0
+    polarisation_positron: float = 0.0
+    min_pair_mass: float = 10.0
+    max_cos_electron: float = 1.0
+    coupling_scheme: str = "lep"
+    fixed_couplings: tuple[tuple[str, float], ...] = ()
+    free_couplings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_diagrams(self.diagrams, self.final_state.flavours[0])
+        check_couplings([*dict(self.fixed_couplings), *self.free_couplings], self.coupling_scheme)
+        for name, (lower, upper, unit) in _RANGES.items():
+            if not lower <= (value := getattr(self, name)) <= upper:
+                raise ValueError(f"{name} = {value:g} is out of range: give it in [{lower:g}, {upper:g}] {unit}".strip())
+        for name, value in self.fixed_couplings:
+            if not math.isfinite(value):
+                raise ValueError(f"The coupling {name} is {value}: give a finite number.")
+        if self.min_pair_mass < 0.1 and any(map(self.photon_pairs, self.final_state.flavours)):
+            raise ValueError(
+                f"The cross-section of '{self.final_state}' diverges, because a virtual photon can make a massless "
+                "pair. Set min_pair_mass to at least 0.1 GeV (the default is 10)."
+            )
+
+    @property
+    def has_w_pair(self) -> bool:
+        return self.final_state.w_order is not None
+
+    @property
+    def has_coulomb(self) -> bool:
+        return self.has_w_pair and not self.tree_level
+
+    @property
+    def pair_order(self) -> tuple[int, ...]:
+        """Positions of the two resonant pairs, one after the other: of the W⁻ and W⁺, or else of two Z's."""
+        ids = self.final_state.flavours[0]
+        neutral = (o for o in itertools.permutations(range(4)) if ids[o[0]] == -ids[o[1]] > 0 and ids[o[2]] > 0)
+        return self.final_state.w_order or next(neutral)
+
+    @property
+    def forward_electrons(self) -> tuple[int, ...]:
+        """Positions of the electrons and positrons with a photon pole along their own beam."""
+        particles = self.final_state.particles
+        return tuple(i for i in range(4) if abs(particles[i]) == ELECTRON and self.diagrams == "all")
+
+    def resonance(self, m_w: Array, gamma_w: Array) -> tuple[Array, Array]:
+        """Mass and width of the pairs of ``pair_order``."""
+        return (m_w, gamma_w) if self.has_w_pair else (0 * m_w + self.m_z, 0 * gamma_w + self.gamma_z)
+
+    def photon_pairs(self, flavours: tuple[int, ...]) -> list[tuple[int, int]]:
+        """The pairs that ``min_pair_mass`` cuts."""
+        pairs = itertools.combinations(range(4), 2) if self.diagrams == "all" else ()
+        return [(i, j) for i, j in pairs if flavours[i] == -flavours[j] and charge(flavours[i])]
+
+    def passes_cuts(self, flavours: tuple[int, ...], momenta: Sequence[Vector]) -> list[Array]:
+        """One condition for each cut that applies."""
+        passed = [2 * momenta[i].dot(momenta[j]) > self.min_pair_mass**2 for i, j in self.photon_pairs(flavours)]
+        if self.max_cos_electron < 1:
+            electrons = (p for pdg, p in zip(flavours, momenta, strict=True) if abs(pdg) == ELECTRON)
+            passed += [abs(p.z) < self.max_cos_electron * p.e for p in electrons]
+        return passed
+
+    def flavour_classes(self) -> list[list[tuple[int, ...]]]:
+        """The flavours of the final state, grouped where they share one amplitude."""
+        classes: dict[bool, list[tuple[int, ...]]] = {}
+        for flavours in self.final_state.flavours:
+            generations = {(abs(pdg) + 1) // 2 for pdg in flavours if is_quark(pdg)}
+            classes.setdefault(self.diagrams == "all" and len(generations) == 1, []).append(flavours)
+        return list(classes.values())
+
+    def rates(
+        self, beam_energies: tuple[Array, Array], momenta: Sequence[Vector], m_w: Array, gamma_w: Array
+    ) -> list[list[list[Array]]]:
+        """dσ/dΦ in pb, for dΦ = δ⁴(P - Σp) Π d³p/2E, without the Coulomb correction.
+
+        Indexed by flavour class, by part, and by monomial of the free couplings. The last part is the CC03 rate,
+        which the Coulomb correction multiplies; there is a second part only where that differs from the whole.
+        """
+        ew = Electroweak(m_w, gamma_w, self.m_z, self.gamma_z, self.g_f)
+        vertices = [vertex_of(dict(self.fixed_couplings), self.coupling_scheme, ew)]
+        vertices += [unit_vertex(name, self.coupling_scheme, ew) for name in self.free_couplings]
+        products = SpinorProducts(beam_spinors(beam_energies) + [Spinor.of(p) for p in momenta])
+        amplitude = Amplitude(products, ew, vertices)
+        beams = beam_weights(self.polarisation_electron, self.polarisation_positron)
+        parts = dict.fromkeys([self.diagrams, "CC03"] if self.has_coulomb else [self.diagrams])
+        flux = PICOBARN / (2 * math.pi) ** 8 / (8 * beam_energies[0] * beam_energies[1])
+        flux *= qcd_factor(len(self.final_state.jets), 0.0 if self.tree_level else self.alpha_s)
+        rates = []
+        for flavours, *alike in self.flavour_classes():
+            factor = flux * ((1 + len(alike)) / math.prod(Counter(flavours).values()))
+            for passed in self.passes_cuts(flavours, momenta):
+                factor = where(passed, factor, 0.0)
+            rates.append([[c * factor for c in amplitude.squared(flavours, part, beams)] for part in parts])
+        return rates
