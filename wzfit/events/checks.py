@@ -1,15 +1,19 @@
-"""Checks that a source's numbers are momenta in GeV at the stated energy."""
+"""Checks that a source's numbers are momenta in GeV at the stated energy.
+
+Detectors smear, so their events are judged together, by the median, and only a generator's one by one.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from wzfit.events.kinematics import momentum
+from wzfit.events.kinematics import cos_and_phi, momentum
 from wzfit.events.sample import Sample, refuse
 
 ROUNDING = 1e-4  # MadGraph's boost to the laboratory overshoots by 1e-5
+TABLE_ROUNDING = 1e-3
 BEAM_SPREAD = 0.02
-ENERGY_SCALE = 0.02  # of a calibrated detector
+ENERGY_SCALE = 0.02  # how far off a calibrated detector may be, beyond its resolution
 ENOUGH_EVENTS = 20  # for quartiles to mean something
 
 
@@ -18,9 +22,22 @@ def check_numbers(sample: Sample) -> None:
     refuse(~np.isfinite(sample.weights), "the weight is {}.", index, sample.weights)
     refuse(~np.isfinite(p).all(axis=2) & sample.given, "a momentum is NaN or infinite.", index)
     size = momentum(p)
-    refuse((p[..., 0] <= 0) | (size == 0), "a particle has no momentum, or an energy that is not positive.", index)
-    if sample.truth_record:
-        refuse(size > 1.001 * p[..., 0] + 1e-3, "a particle has more momentum than energy.", index)
+    refuse((p[..., 0] <= 0) | (size == 0), "a particle (E, px, py, pz) has E <= 0 or no momentum.", index)
+    # A detector may measure a lepton's energy and momentum separately.
+    refuse(size > (1.001 if sample.truth_record else 5) * p[..., 0], "a particle has more momentum than energy.", index)
+    if "E_h" in sample.observables:
+        refuse(sample.observables["E_h"] <= 0, "E_h is not positive.", index)
+    if len(index) and not sample.weights.sum() > 0:
+        raise ValueError(f"the weights add up to {sample.weights.sum():g}; their sum must be positive.")
+
+
+def convert_mev(sample: Sample, sqrt_s: float) -> None:
+    """A table states no units, but a factor of 1,000 cannot be mistaken."""
+    energies = _energies(sample)
+    if energies and not sample.truth_record and all(30 < np.median(e) / sqrt_s < 1000 for e in energies):
+        sample.momenta = sample.momenta / 1000
+        sample.observables |= {name: x / 1000 for name, x in sample.observables.items() if name.startswith("E_")}
+        sample.notes.append("The energies and momenta are in MeV, and were converted to GeV.")
 
 
 def check_energy(sample: Sample, sqrt_s: float) -> None:
@@ -30,11 +47,59 @@ def check_energy(sample: Sample, sqrt_s: float) -> None:
     """
     total = np.nansum(sample.momenta, axis=1)
     reach = total[:, 0] + momentum(total)
-    tolerance = BEAM_SPREAD
-    if len(reach) >= ENOUGH_EVENTS:
-        low, median, high = np.quantile(reach, [0.25, 0.5, 0.75])
-        if high - median < ROUNDING / 5 * median:
-            tolerance = ROUNDING
+    if not sample.truth_record:
+        _check_particle_energies(sample, sqrt_s)
+    nearly_complete = np.isnan(sample.momenta[..., 0]).sum(axis=1) <= 1
+    exact = _compare(reach[nearly_complete], sqrt_s, "the particles' energies and momenta", sample.notes)
+    if "E_h" in sample.observables and not nearly_complete.any():
+        _compare(2 * sample.observables["E_h"], sqrt_s, "the values of E_h", [])
     if sample.truth_record:
-        cause = f"it is impossible at sqrt_s = {sqrt_s:g} GeV: its fermions need {{:.6g}} GeV."
-        refuse(reach > sqrt_s * (1 + tolerance), cause, sample.index, reach)
+        tolerance = ROUNDING if exact else BEAM_SPREAD
+    elif exact and not sample.real_jets:
+        tolerance = TABLE_ROUNDING
+    else:
+        return
+    cause = f"it is impossible at sqrt_s = {sqrt_s:g} GeV: its fermions need {{:.6g}} GeV."
+    refuse(reach > sqrt_s * (1 + tolerance), cause, sample.index, reach)
+
+
+def check_beam_direction(sample: Sample) -> None:
+    """A table does not say where the electron beam points, but the W⁻ and its lepton follow it."""
+    leptons = np.isin(np.abs(sample.ids), (11, 13, 15)) & np.isfinite(sample.momenta[..., 0])
+    if sample.truth_record or leptons.sum() < ENOUGH_EVENTS:
+        return
+    forward = np.sign(sample.ids[leptons]) * cos_and_phi(sample.momenta[leptons])[0]
+    if forward.mean() < -4 * forward.std() / np.sqrt(len(forward)):
+        sample.notes.append(
+            "Negative leptons go mostly along -z and positive ones along +z, the opposite of W pairs. Either the "
+            "charges are wrong, or the electron beam runs along -z: if so, change the signs of py and pz."
+        )
+
+
+def _energies(sample: Sample) -> list[np.ndarray]:
+    found = [e for e in sample.momenta[..., 0].T if e.size and np.isfinite(e).all()]
+    return found + ([sample.observables["E_h"]] if "E_h" in sample.observables else [])
+
+
+def _check_particle_energies(sample: Sample, sqrt_s: float) -> None:
+    for energy in map(np.median, _energies(sample)):
+        if not 0.003 < energy / sqrt_s < 0.6:
+            raise ValueError(
+                f"a particle's median energy is {energy:.6g}, which does not suit sqrt_s = {sqrt_s:g} GeV. Check "
+                "sqrt_s, and that the columns are all in GeV or all in MeV."
+            )
+
+
+def _compare(estimates: np.ndarray, sqrt_s: float, origin: str, notes: list[str]) -> bool:
+    """Refuse a √s that the estimates exclude. Returns whether they are too alike to have been smeared."""
+    if len(estimates) < ENOUGH_EVENTS:
+        return False
+    low, median, high = np.quantile(estimates, [0.25, 0.5, 0.75])
+    exact = bool(high - median < ROUNDING / 5 * median)
+    spread = (high - low) * (1 + 4 / np.sqrt(len(estimates)))
+    finding = f"{origin} point to sqrt_s = {median:.6g} GeV, not {sqrt_s:g} GeV. Check sqrt_s and the energy scale."
+    if abs(median - sqrt_s) > (ROUNDING * sqrt_s if exact else ENERGY_SCALE * sqrt_s + spread):
+        raise ValueError(finding)
+    if abs(median - sqrt_s) > TABLE_ROUNDING * sqrt_s + spread / 2:
+        notes.append(finding.replace("the", "The", 1))
+    return exact

@@ -2,13 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from wzfit.events.binary_tables import open_parquet, open_root
+from wzfit.events.hepmc import read_hepmc
 from wzfit.events.lhe import read_lhe
+from wzfit.events.memory import read_memory
 from wzfit.events.sample import Request, Sample
+from wzfit.events.table import read_table
+from wzfit.events.text_table import open_text
+
+_RECORDS: dict[str, Callable[[Path, Request], Sample]] = {
+    **dict.fromkeys((".lhe", ".lhef"), read_lhe),
+    **dict.fromkeys((".hepmc", ".hepmc3"), read_hepmc),
+}
+_TABLES = {
+    ".root": open_root,
+    **dict.fromkeys((".parquet", ".pq"), open_parquet),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), open_text),
+}
 
 
-def load(source: Path, request: Request) -> Sample:
+def load(source: Any, request: Request) -> Sample:
+    if not isinstance(source, Path):
+        return read_memory(source, request)
     if not source.stat().st_size:
         raise ValueError("the file is empty.")
-    return read_lhe(source, request)
+    suffix = Path(source.name.lower().removesuffix(".gz")).suffix
+    if suffix in _RECORDS:
+        return _RECORDS[suffix](source, request)
+    if suffix in _TABLES:
+        with _TABLES[suffix](source, request) as table:
+            return read_table(table, request)
+    raise ValueError(f"the format is unknown. The name must end in one of: {' '.join([*_RECORDS, *_TABLES])}.")

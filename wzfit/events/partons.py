@@ -51,6 +51,7 @@ def _rows_by_flavours(sample: Sample) -> Iterator[np.ndarray]:
 def _channel(sample: Sample, rows: np.ndarray, state: FinalState, order: tuple[int, ...], scale: float) -> Channel:
     raw = sample.momenta[rows[:, None], list(order)]
     real_jets = sample.real_jets and bool(state.jets)
+    momenta: np.ndarray | None
     if real_jets:
         momenta = to_partons(state, raw, scale)
     else:

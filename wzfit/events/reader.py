@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wzfit.events.channel import Channel, join
-from wzfit.events.checks import check_energy, check_numbers
+from wzfit.events.checks import check_beam_direction, check_energy, check_numbers, convert_mev
 from wzfit.events.collection import Events
 from wzfit.events.flavours import match
 from wzfit.events.formats import load
@@ -100,7 +100,9 @@ def _read_one(source: Any, request: Request, sqrt_s: float | None, jet_mass_scal
         raise ValueError("there are no events.")
     energy = _agreed_energy(sample.sqrt_s, sqrt_s)
     check_numbers(sample)
+    convert_mev(sample, energy)
     check_energy(sample, energy)
+    check_beam_direction(sample)
     channels = tuple(split_into_channels(sample, jet_mass_scale))
     massive = any(channel.measured is not None for channel in channels)
     if massive:

@@ -36,6 +36,10 @@ class Recorder:
         self._momenta = array("d")
         self._weights = array("d")
 
+    @property
+    def n_kept(self) -> int:
+        return len(self._weights)
+
     def add(self, ids: Iterable[int], momenta: Iterable[float], weight: float, from_w: bool, reverse: bool) -> None:
         """``momenta`` is four times (E, px, py, pz); ``reverse`` says that the electron runs along −z."""
         self._count()

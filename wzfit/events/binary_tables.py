@@ -1,0 +1,75 @@
+"""ROOT trees through uproot, and Parquet files through pyarrow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wzfit.events.columns import Table
+from wzfit.events.sample import Request, import_extra
+
+
+@contextmanager
+def open_root(path: Path, request: Request) -> Iterator[Table]:
+    uproot = import_extra("uproot")
+    with _explained("ROOT"):
+        file = uproot.open(path, array_cache=None)  # a Path is never taken for a URL or for "file:tree"
+    with file:
+        with _explained("ROOT"):
+            trees = file.keys(filter_classname=["TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"], cycle=False)
+        name = _tree_name(list(dict.fromkeys(trees)), request.tree)
+        with _explained("ROOT"):
+            tree = file[name]
+
+        def load(column: str) -> np.ndarray:
+            with _explained("ROOT"):
+                return _plain(tree[column].array(entry_stop=request.max_events))
+
+        yield Table(tree.keys(), load)
+
+
+@contextmanager
+def open_parquet(path: Path, request: Request) -> Iterator[Table]:
+    parquet = import_extra("pyarrow.parquet")
+    with path.open("rb") as raw:
+        with _explained("Parquet"):
+            file = parquet.ParquetFile(raw)
+
+        def load(column: str) -> np.ndarray:
+            with _explained("Parquet"):
+                values = file.read([column])
+                while any(field.type.num_fields and hasattr(field.type, "fields") for field in values.schema):
+                    values = values.flatten()  # a struct's field, such as lep.px
+                return values.column(0)[: request.max_events].to_numpy()
+
+        yield Table([file.schema.column(i).path for i in range(len(file.schema))], load)
+
+
+def _tree_name(trees: list[str], wanted: str | None) -> str:
+    if wanted in trees or (wanted is None and len(trees) == 1):
+        return wanted or trees[0]
+    if not trees:
+        raise ValueError("the file holds no tree.")
+    problem = "there are several trees" if wanted is None else f"there is no tree '{wanted}'"
+    raise ValueError(f"{problem}. Give tree (--tree) as one of: {', '.join(trees)}.")
+
+
+def _plain(values: Any) -> np.ndarray:
+    """Lists stay two-dimensional, for ``Columns`` to refuse."""
+    return values.to_numpy() if values.ndim == 1 else np.empty((len(values), 0))
+
+
+@contextmanager
+def _explained(kind: str) -> Iterator[None]:
+    """Damage surfaces as whatever the decompressor or the parser that meets it raises."""
+    try:
+        yield
+    except (MemoryError, ImportError, PermissionError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:200]
+        raise ValueError(f"the file is truncated, damaged or not {kind} ({detail}).") from error

@@ -1,0 +1,92 @@
+"""One particle's four-momentum from whichever components a table gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wzfit.events.columns import Columns, Key
+from wzfit.events.kinematics import cos_and_phi, dot, four_vector
+
+_DIRECTIONS = (("px", "py", "pz"), ("cos", "phi"), ("theta", "phi"), ("eta", "phi"))
+_ROUNDING = 0.01  # π written as 3.15 is still in radians
+
+
+@dataclass(frozen=True)
+class Particle:
+    """``momentum`` is None if the table gives a direction alone, and ``angles`` (cos θ, φ) if it gives px, py, pz."""
+
+    momentum: np.ndarray | None
+    angles: tuple[np.ndarray, np.ndarray] | None
+
+    def direction(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.angles is not None:
+            return self.angles
+        assert self.momentum is not None
+        return cos_and_phi(self.momentum)
+
+
+def is_present(columns: Columns, name: str) -> bool:
+    return any((name, component) in columns for components in _DIRECTIONS for component in components)
+
+
+def read_particle(columns: Columns, name: str) -> Particle:
+    def first_of(*options: tuple[str, ...]) -> tuple[str, ...]:
+        """The first option that the table has, unless the user mapped the columns of another."""
+        complete = [option for option in options if all((name, c) in columns for c in option)]
+        return max(complete, key=lambda option: all((name, c) in columns.mapped for c in option), default=())
+
+    direction = first_of(*_DIRECTIONS)
+    if not direction:
+        raise ValueError(
+            f"{name} needs the components px, py and pz, or phi with cos, theta or eta. "
+            f"The columns are: {columns.listing()}."
+        )
+    angles = None
+    if direction[0] == "px":
+        vector = np.stack([columns[name, c] for c in direction], axis=-1)
+    else:
+        angles = cos, phi = _cos_theta(columns, (name, direction[0])), read_phi(columns, (name, "phi"))
+        sin = np.sqrt((1 - cos) * (1 + cos))
+        if not (given := first_of(("p",), ("pt",)) or first_of(("e",))):
+            return Particle(None, angles)
+        size = columns[name, given[0]]
+        columns.refuse((name, given[0]), size <= 0, size, "but must be positive")
+        if given == ("pt",):
+            columns.refuse((name, "pt"), sin == 0, size, "but the particle runs along the beam")
+            size = size / sin
+        elif given == ("e",) and (name, "m") in columns:
+            m = columns[name, "m"]
+            columns.refuse((name, "m"), np.abs(m) >= size, m, "which is not below the energy")
+            size = np.sqrt(size**2 - m**2)
+        vector = size[:, None] * np.stack([sin * np.cos(phi), sin * np.sin(phi), cos], axis=-1)
+    if first_of(("e",), ("m",)) == ("e",):
+        energy = columns[name, "e"]
+    else:
+        energy = np.sqrt(dot(vector, vector) + (columns[name, "m"] ** 2 if (name, "m") in columns else 0))
+    return Particle(four_vector(energy, vector), angles)
+
+
+def read_cos(columns: Columns, key: Key) -> np.ndarray:
+    cos = columns[key]
+    columns.refuse(key, np.abs(cos) > 1 + 1e-6, cos, "but a cosine lies between -1 and 1")
+    return np.clip(cos, -1, 1)
+
+
+def read_phi(columns: Columns, key: Key) -> np.ndarray:
+    phi = columns[key]
+    columns.refuse(key, np.abs(phi) > 2 * np.pi + _ROUNDING, phi, "beyond 2 pi. Angles must be radians, not degrees")
+    return np.where(np.abs(phi) <= np.pi, phi, (phi + np.pi) % (2 * np.pi) - np.pi)
+
+
+def _cos_theta(columns: Columns, key: Key) -> np.ndarray:
+    if key[1] == "cos":
+        return read_cos(columns, key)
+    values = columns[key]
+    if key[1] == "eta":
+        columns.refuse(key, np.abs(values) > 15, values, "which is along the beam")
+        return np.tanh(values)
+    outside = (values < 0) | (values > np.pi + _ROUNDING)
+    columns.refuse(key, outside, values, "outside 0 to pi. Angles must be radians, not degrees")
+    return np.cos(values)
