@@ -159,6 +159,10 @@ def test_smeared_events_are_accepted(frame, resolution):
     assert len(read(smeared, sqrt_s=190)) == len(frame)
 
 
+def test_one_badly_measured_event_is_accepted(frame):
+    assert len(read(frame[:1].assign(jet1_e=130.0), sqrt_s=190)) == 1
+
+
 def test_charge_and_weights_come_from_the_table(frame):
     weights = np.where(frame.index % 5, 2.0, -1.0)
     table = frame.drop(columns="lep_pdg").assign(lep_charge=-np.sign(frame.lep_pdg), weight=weights)

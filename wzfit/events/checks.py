@@ -82,8 +82,9 @@ def _energies(sample: Sample) -> list[np.ndarray]:
 
 
 def _check_particle_energies(sample: Sample, sqrt_s: float) -> None:
+    highest = 0.6 if len(sample.index) >= ENOUGH_EVENTS else 2.0
     for energy in map(np.median, _energies(sample)):
-        if not 0.003 < energy / sqrt_s < 0.6:
+        if not 0.003 < energy / sqrt_s < highest:
             raise ValueError(
                 f"a particle's median energy is {energy:.6g}, which does not suit sqrt_s = {sqrt_s:g} GeV. Check "
                 "sqrt_s, and that the columns are all in GeV or all in MeV."
