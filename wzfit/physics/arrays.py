@@ -7,13 +7,16 @@ compilation would cost more than it saves.
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 Array = Any  # a float64 tensor, a NumPy array or a Python number
+Nested = TypeVar("Nested")
 
 
 def _either(with_tensorflow: Callable[..., Array], with_numpy: Callable[..., Array]) -> Callable[..., Array]:
@@ -32,6 +35,7 @@ log = _either(tf.math.log, np.log)
 cos = _either(tf.cos, np.cos)
 sin = _either(tf.sin, np.sin)
 floor = _either(tf.floor, np.floor)
+arccos = _either(tf.acos, np.arccos)
 arctan2 = _either(tf.atan2, np.arctan2)
 maximum = _either(tf.maximum, np.maximum)
 minimum = _either(tf.minimum, np.minimum)
@@ -55,10 +59,14 @@ def polynomial(x: Array, coefficients: list[float]) -> Array:
 
 
 def arctan(y: Array, x: Array) -> Array:
-    """arctan(y/x) for x > 0, to 1e-10. XLA does not vectorise its own, which takes four times as long."""
-    x = x + sqrt(x * x + y * y)  # each such step halves the angle
-    tangent = y / (x + sqrt(x * x + y * y))
-    return tangent * polynomial(tangent * tangent, [4 * (-1) ** k / (2 * k + 1) for k in range(12)])
+    """``arctan2`` to 1e-10. XLA does not vectorise its own, which takes four times as long."""
+    steep = abs(y) > abs(x)
+    larger, smaller = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
+    tangent = smaller / (larger + sqrt(x * x + y * y))  # of half the angle to the nearer axis
+    angle = tangent * polynomial(tangent * tangent, [2 * (-1) ** k / (2 * k + 1) for k in range(12)])
+    angle = where(steep, math.pi / 2 - angle, angle)
+    angle = where(x < 0, math.pi - angle, angle)
+    return where(y < 0, -angle, angle)
 
 
 def on_circle(turns: Array) -> tuple[Array, Array]:
@@ -72,6 +80,37 @@ def on_circle(turns: Array) -> tuple[Array, Array]:
     return cosine, sine
 
 
+def stored(values: Nested) -> Nested:
+    """Make XLA compute these once and keep them, where it would repeat the work for each use."""
+    flat = tf.nest.flatten(values)
+    kept = (xla.optimization_barrier(value)[0] if tf.is_symbolic_tensor(value) else value for value in flat)
+    return tf.nest.pack_sequence_as(values, list(kept))
+
+
+def tensors(values: Nested) -> Nested:
+    """Convert once what a kernel takes many times."""
+    return tf.nest.map_structure(lambda value: tf.constant(np.asarray(value)), values)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile with XLA."""
-    return tf.function(function, jit_compile=True, autograph=False)
+    """Compile with XLA, once for each shape of the arguments. They are arrays, or tuples of them.
+
+    ``tf.function`` spends a millisecond on nested arguments, under the interpreter lock, so they are flattened here.
+    """
+    compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+    lock = threading.Lock()
+
+    def call(*arguments: Any) -> Any:
+        flat = [a if isinstance(a, tf.Tensor) else tf.constant(np.asarray(a)) for a in tf.nest.flatten(arguments)]
+        shapes = tuple(a.shape for a in flat)
+        with lock:
+            if shapes not in compiled:
+                traced = tf.function(
+                    lambda *flat: function(*tf.nest.pack_sequence_as(arguments, flat)),
+                    jit_compile=True,
+                    autograph=False,
+                )
+                compiled[shapes] = traced.get_concrete_function(*flat)
+        return compiled[shapes](*flat)
+
+    return call

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wzfit.physics.arrays import Array, exp, log, maximum, where
+from wzfit.physics.arrays import Array, clip, exp, log, maximum, sqrt, where
 from wzfit.physics.electroweak import ALPHA, M_ELECTRON
 
 ENERGY_RANGE = (130.0, 1000.0)
@@ -63,52 +63,41 @@ class Beams:
         return StructureFunction.at(self.sqrt_s, self.isr_alpha)
 
 
-class Radiation:
-    """Maps two uniform numbers to the energy lost by both beams, and takes out the singularities of D(x1) D(x2).
+class Span(NamedTuple):
+    """The losses y for which an event has a solution. At a singular end the integrand goes as 1/√(end - y)."""
 
-    One beam loses the fraction y and the other y t, with t < 1. ``hardness`` in (0, 1) runs from y = 1 on the positron
-    through y = 0 to y = 1 on the electron, so nearly all the structure of an integrand lies along it. ``share`` sets t.
-    A small ``softness`` moves nodes from soft to hard radiation; an infinite one follows D.
+    end: Array
+    start: Array = 0.0
+    singular_end: bool = False
+
+
+class Radiation:
+    """The energy lost by both beams, in coordinates that take out the singularities of D(x1) D(x2).
+
+    One beam loses the fraction y and the other y t, with t < 1. ``hardness`` is ±y^2h, positive if the electron loses
+    more, and ``share`` is t^h. Their density is nearly uniform over (-1, 1) × (0, 1).
     """
 
-    def __init__(self, structure: StructureFunction, hardness: Array, share: Array, softness: tuple[float, float]):
+    def __init__(self, structure: StructureFunction, hardness: Array, share: Array) -> None:
         self._structure = structure
-        self._power, hard_slope = _saturate(abs(2 * hardness - 1), softness[0])  # (y/reach)^2h
-        self._share_power, share_slope = _saturate(share, softness[1])  # t^h
-        self._slope = hard_slope * share_slope
+        self._power2, self._share_power = clip(abs(hardness), 1e-12, 1.0), clip(share, 1e-12, 1.0)
         self._log_share = log(self._share_power) / structure.h
         self._share = exp(self._log_share)
-        self._electron_is_hard = hardness > 0.5
+        self.ray = where(hardness > 0, 1.0, self._share), where(hardness > 0, self._share, 1.0)  # the losses at y = 1
 
-    @property
-    def ray(self) -> tuple[Array, Array]:
-        """The losses of electron and positron for y = 1."""
-        return where(self._electron_is_hard, 1.0, self._share), where(self._electron_is_hard, self._share, 1.0)
-
-    def losses(self, reach: Array = None) -> tuple[tuple[Array, Array], Array]:
-        """(1 - x1, 1 - x2) and the weight.
-
-        With ``reach``, y ends there, and nodes gather at the end so as to cancel a factor 1/√(reach - y).
-        """
-        h, weight = self._structure.h, self._slope
-        log_loss = log(self._power) / (2 * h)
-        loss = exp(log_loss)
-        if reach is None:
-            power = self._power**0.5
-        else:
-            stretch = reach * (2 - loss)
-            log_loss += log(stretch)
+    def losses(self, span: Span | None = None) -> tuple[tuple[Array, Array], Array]:
+        """(1 - x1, 1 - x2), and D(x1) D(x2) per unit hardness and share. A ``span`` takes the place of 0 < y < 1."""
+        h, weight = self._structure.h, 0.5
+        log_loss = log(self._power2) / (2 * h)
+        loss, power = exp(log_loss), sqrt(self._power2)
+        if span is not None:
+            length = maximum(span.end - span.start, 0.0)
+            # Where the end is singular, y comes to a halt there.
+            rise, slope = (loss * (2 - loss), loss * (2 - 2 * loss)) if span.singular_end else (loss, loss)
+            loss = clip(span.start + length * rise, 1e-300, 1.0)
+            log_loss = log(loss)
             power = exp(h * log_loss)
-            weight *= power * power / self._power * (2 - 2 * loss) / (2 - loss)
-            loss *= stretch
+            weight = weight * (power * power * length * slope) / (self._power2 * loss)
         hard = self._structure.per_power(loss, log_loss, power)
         soft = self._structure.per_power(loss * self._share, log_loss + self._log_share, power * self._share_power)
-        electron, positron = self.ray
-        return (loss * electron, loss * positron), weight * hard * soft
-
-
-def _saturate(u: Array, softness: float) -> tuple[Array, Array]:
-    """A map of (0, 1] on itself that flattens towards 1, and its slope."""
-    u = maximum(u, 1e-12)
-    scale = 1 / (1 + (u - 1) / (1 + softness))
-    return u * scale, scale * scale * (1 - 1 / (1 + softness))
+        return (loss * self.ray[0], loss * self.ray[1]), weight * hard * soft

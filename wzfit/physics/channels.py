@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import itertools
 
+from wzfit.physics.arrays import Array
 from wzfit.physics.diagrams import Line, joinings
 from wzfit.physics.final_state import ELECTRON, charge
 from wzfit.physics.phase_space import Channel, MassMap
 from wzfit.physics.process import Process
 
+_W = MassMap(pole=80.3**2, width=80.3 * 2.05)  # until ``tuned`` moves it
 _BROAD = MassMap(pole=-2000.0, width=0.0)
 _FERMION = MassMap(pole=-20.0, width=0.0)
 
 
-def channels_of(process: Process, m_w: float, gamma_w: float, max_cos_electron: float) -> list[Channel]:
-    """The resonant pair first. ``max_cos_electron`` is how near its beam an accepted electron can come."""
-    w, z = MassMap(m_w**2, m_w * gamma_w), MassMap(process.m_z**2, process.m_z * process.gamma_z)
+def tuned(channel: Channel, m_w: Array, gamma_w: Array) -> Channel:
+    """The channel with its W peaks at this mass and width."""
+    w = MassMap(m_w * m_w, m_w * gamma_w)
+    return channel._replace(
+        inner=w if channel.inner == _W else channel.inner, outer=w if channel.outer == _W else channel.outer
+    )
+
+
+def channels_of(process: Process, max_cos_electron: float) -> list[Channel]:
+    """Two for the resonant pairs, then the others. ``max_cos_electron`` is how near its beam an accepted electron can come."""
+    w, z = _W, MassMap(process.m_z**2, process.m_z * process.gamma_z)
     photon = MassMap(pole=-1e-3, width=0.0, floor=process.min_pair_mass**2)
 
     def bosons(line: Line) -> list[MassMap]:

@@ -12,6 +12,15 @@ from wzfit.physics.vectors import Vector, kallen
 DIMENSIONS = 8
 
 
+def cauchy(u: Array, lower: Array, upper: Array, width: Array) -> tuple[Array, Array]:
+    """x in (lower, upper) with density 1/(x² + width²), and dx/du."""
+    start = arctan(lower, width)
+    span = arctan(upper, width) - start
+    cosine, sine = on_circle(0.5 + (start + u * span) / (2 * math.pi))
+    tangent = sine / cosine
+    return width * tangent, width * span * (1 + tangent * tangent)
+
+
 class MassMap(NamedTuple):
     """Squared masses above ``floor``: a Breit-Wigner if ``width`` (MΓ) is positive, and else 1/(s - pole)."""
 
@@ -21,17 +30,14 @@ class MassMap(NamedTuple):
 
     def sample(self, u: Array, lower: Array, upper: Array) -> Array:
         lower, upper = self._from_pole(lower, upper)
-        width = where(self.width > 0, self.width, 1.0)
-        angle = (1 - u) * arctan(lower, width) + u * arctan(upper, width)
-        cosine, sine = on_circle(0.5 + angle / (2 * math.pi))
+        peaked, _ = cauchy(u, lower, upper, where(self.width > 0, self.width, 1.0))
         power_law = lower * exp(u * log(abs(upper / lower)))
-        return self.pole + clip(where(self.width > 0, width * sine / cosine, power_law), lower, upper)
+        return self.pole + clip(where(self.width > 0, peaked, power_law), lower, upper)
 
     def density(self, s: Array, lower: Array, upper: Array) -> Array:
-        """The map's own numbers are plain floats here."""
         lower, upper = self._from_pole(lower, upper)
         s = s - self.pole
-        if self.width > 0:
+        if not isinstance(self.width, float) or self.width > 0:
             angles = arctan(upper, self.width) - arctan(lower, self.width)
             return self.width / ((s * s + self.width**2) * maximum(angles, 1e-12))
         return where(s > lower - 1e-6, 1 / (s * log(upper / lower)), 0.0)
@@ -69,7 +75,7 @@ class Channel(NamedTuple):
         return [first, second, *last]
 
     def density(self, s: Array, momenta: Sequence[Vector]) -> Array:
-        """Points per unit dΦ. The channel's own numbers are plain floats here."""
+        """Points per unit dΦ. ``order`` and ``cascade`` are plain Python values here."""
         first, second, third, fourth = (momenta[i] for i in self.order)
         inner = maximum(2 * third.dot(fourth), 1e-30)
         if self.cascade:

@@ -53,7 +53,9 @@ class Process:
         check_couplings([*dict(self.fixed_couplings), *self.free_couplings], self.coupling_scheme)
         for name, (lower, upper, unit) in _RANGES.items():
             if not lower <= (value := getattr(self, name)) <= upper:
-                raise ValueError(f"{name} = {value:g} is out of range: give it in [{lower:g}, {upper:g}] {unit}".strip())
+                raise ValueError(
+                    f"{name} = {value:g} is out of range: give it in [{lower:g}, {upper:g}] {unit}".strip()
+                )
         for name, value in self.fixed_couplings:
             if not math.isfinite(value):
                 raise ValueError(f"The coupling {name} is {value}: give a finite number.")

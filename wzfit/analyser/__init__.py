@@ -1,0 +1,1 @@
+"""Per-event integrals, the normalisation, and their expansion in the parameters."""

@@ -1,0 +1,60 @@
+"""dσ/dφ of each event, on a grid of masses and widths."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wzfit.analyser.batches import in_threads
+from wzfit.analyser.placement import Collider, Placement, resonance_of
+from wzfit.analyser.rule import Rule, shifts_of
+from wzfit.analyser.survey import Survey
+from wzfit.physics.amplitude import monomials
+from wzfit.physics.arrays import tensors
+from wzfit.physics.tabulation import Grid, tabulate
+from wzfit.variables.measurement import Measurement
+
+
+def integrate_events(measurement: Measurement, rule: Rule, grid: Grid, events: np.ndarray, seed: int) -> np.ndarray:
+    """(events, grid points, monomials) for (events, observables), before selection and efficiency."""
+    process, variables, beams = measurement.process, measurement.variables, measurement.beams
+    place = Placement(variables, measurement.roles, process.pair_order, rule, beams.isr)
+    survey = Survey.of(beams, variables.nodes.survey_step, variables.nodes.survey_rays)
+    collider = tensors(Collider(beams.sqrt_s / 2, beams.structure_function, survey))
+    centre = process.resonance(grid.central_mass, grid.central_width)
+    resonance = tensors(resonance_of(*process.resonance(grid.masses, grid.widths), *centre))
+    pairings, swaps = _pairings_and_swaps(measurement)
+    grid = tensors(grid)
+
+    def integrate(start: int) -> np.ndarray:
+        given = events[start : start + rule.batch]
+        columns = _in_standard_order(measurement, np.resize(given, (rule.batch, events.shape[1])).T)
+        table = 0.0
+        for pairing in pairings:
+            observables = np.array(measurement.relabelled(list(columns), pairing))
+            points, correction = place(observables.T, shifts_of(variables, observables, seed), collider, resonance)
+            table += tabulate(process, points, grid, rule.amplitudes, swaps).numpy() * correction.numpy()[..., None]
+        return np.asarray(table)[: len(given)] / len(measurement.assignments)
+
+    tables = np.empty((len(events), len(grid.masses), len(monomials(len(process.free_couplings)))))
+    starts = range(0, len(events), rule.batch)
+    for start, table in zip(starts, in_threads("Integrating events", integrate, starts, len(starts)), strict=True):
+        tables[start : start + len(table)] = table
+    return tables
+
+
+def _pairings_and_swaps(measurement: Measurement) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:
+    """Split the assignments into ways to pair the jets, which need their own nodes, and swaps, which share them."""
+    order = measurement.process.pair_order
+    by_pairs: dict[frozenset[frozenset[int]], list[tuple[int, ...]]] = {}
+    for assignment in measurement.assignments:
+        pairs = frozenset(frozenset(assignment[i] for i in pair) for pair in (order[:2], order[2:]))
+        by_pairs.setdefault(pairs, []).append(assignment)
+    return [group[0] for group in by_pairs.values()], next(iter(by_pairs.values()))
+
+
+def _in_standard_order(measurement: Measurement, columns: np.ndarray) -> np.ndarray:
+    """Put the jets in one order however they came, so that a folded density is exactly symmetric."""
+    choices = np.array([measurement.relabelled(list(columns), assignment) for assignment in measurement.assignments])
+    cosines = [i for i, name in enumerate(measurement.variables.observables) if name.startswith("cos")]
+    best = sum(choices[:, i] * (1 + i) for i in cosines).argmax(axis=0)
+    return choices[best, :, np.arange(columns.shape[1])].T

@@ -1,0 +1,99 @@
+"""The cross-section inside an acceptance on a grid of masses and widths, from the same Sobol points at each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.stats import qmc
+
+from wzfit.analyser.batches import in_threads
+from wzfit.generator.observed import observe, phase_space_of
+from wzfit.generator.weighted import BATCH
+from wzfit.physics.arrays import tensors
+from wzfit.physics.tabulation import Grid, Points, tabulate
+from wzfit.variables.measurement import Measurement
+
+N_BLOCKS = 8  # each is a complete rule, so their spread gives the error of their sum
+
+
+def cross_sections(measurement: Measurement, grid: Grid, n_points: int, group_size: int, seed: int) -> np.ndarray:
+    """(N_BLOCKS, grid points, monomials), in pb once summed over the blocks."""
+    table = _Sums(measurement, grid, n_points, group_size, seed)
+    blocks: list[np.ndarray] = [np.zeros(())] * N_BLOCKS
+    for block, sums in table.run("Normalising"):
+        blocks[block] = blocks[block] + sums[0]
+    return np.array(blocks)
+
+
+def histogram(
+    measurement: Measurement, grid: Grid, n_points: int, group_size: int, seed: int, edges: dict[str, np.ndarray]
+) -> np.ndarray:
+    """(bins, grid points, monomials): the cross-section in the bins of one or more observables, in C order."""
+    return sum(sums for _, sums in _Sums(measurement, grid, n_points, group_size, seed, edges).run("Projecting"))
+
+
+class _Sums:
+    def __init__(
+        self,
+        measurement: Measurement,
+        grid: Grid,
+        n_points: int,
+        group_size: int,
+        seed: int,
+        edges: dict[str, np.ndarray] | None = None,
+    ) -> None:
+        self._measurement, self._seed, self._edges = measurement, seed, edges
+        self._phase_space = phase_space_of(measurement)
+        self._peak, self._grid = (grid.central_mass, grid.central_width), tensors(grid)
+        self._group_size = min(group_size, BATCH)
+        self._counts = (self._phase_space.default_shares * n_points / N_BLOCKS).astype(int).clip(1)
+
+    def run(self, task: str) -> Iterator[tuple[int, np.ndarray]]:
+        return in_threads(task, self._sums, self._batches(), N_BLOCKS * -(-self._counts.sum() // BATCH))
+
+    def _batches(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        random = np.random.default_rng(self._seed)
+        engines = [qmc.Sobol(self._phase_space.dimensions, seed=random) for _ in self._counts]
+        channel = np.repeat(np.arange(len(self._counts)), self._counts)
+        for block in range(N_BLOCKS):
+            u = np.concatenate([engine.random(count) for engine, count in zip(engines, self._counts, strict=True)])
+            for start in range(0, len(u), BATCH):
+                yield block, u[start : start + BATCH], channel[start : start + BATCH]
+
+    def _sums(self, batch: tuple[int, np.ndarray, np.ndarray]) -> tuple[int, np.ndarray]:
+        block, u, channel = batch
+        measurement = self._measurement
+        padded = np.resize(u, (BATCH, u.shape[1])).T, np.resize(channel, BATCH)
+        points = self._phase_space.points(*padded, self._counts, *self._peak)
+        weights = points.weights.numpy() * (np.arange(BATCH) < len(u)) / (N_BLOCKS * self._counts.sum())
+        if self._edges:
+            return block, self._binned(points, weights)
+        if not measurement.accepts_everything:
+            weights *= measurement.acceptance_by_assignment(observe(measurement, points)).mean(axis=0)
+        return block, self._tabulate(Points(points.components, weights)).sum(axis=0, keepdims=True)
+
+    def _binned(self, points: Points, weights: np.ndarray) -> np.ndarray:
+        """Sort the points by bin and fill each bin up to whole groups, which are what the kernel sums."""
+        assert self._edges
+        measurement, size = self._measurement, self._group_size
+        observables = observe(measurement, points)
+        assignments = [measurement.relabelled(observables, assignment) for assignment in measurement.assignments]
+        columns = np.array(assignments)[np.arange(BATCH) % len(assignments), :, np.arange(BATCH)].T
+        named = dict(zip(measurement.variables.observables, columns, strict=True))
+        shape = tuple(len(edges) - 1 for edges in self._edges.values())
+        indices = tuple(np.searchsorted(edges, named[name]) - 1 for name, edges in self._edges.items())
+        bins = np.ravel_multi_index(indices, shape, mode="clip")
+        groups = -(-np.bincount(bins, minlength=np.prod(shape)) // size)
+        order = np.argsort(bins, kind="stable")
+        rank = np.arange(BATCH) - np.searchsorted(bins[order], bins[order])
+        slots = np.full(-(-groups.sum() * size // BATCH) * BATCH, -1)
+        slots[size * (np.cumsum(groups) - groups)[bins[order]] + rank] = order
+        weights, components = weights * measurement.acceptance.weight(list(columns)), points.components.numpy()
+        sums = [self._tabulate(Points(components[:, s], weights[s] * (s >= 0))) for s in slots.reshape(-1, BATCH)]
+        result = np.zeros((len(groups), *sums[0].shape[1:]))
+        np.add.at(result, np.repeat(np.arange(len(groups)), groups), np.concatenate(sums)[: groups.sum()])
+        return result
+
+    def _tabulate(self, points: Points) -> np.ndarray:
+        return tabulate(self._measurement.process, points, self._grid, self._group_size).numpy()

@@ -1,0 +1,121 @@
+"""The compiled kernel that places an event's nodes, and sums the cheap part of its integrand over all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from wzfit.analyser.rule import Rule, midpoints
+from wzfit.analyser.survey import Survey
+from wzfit.physics.arrays import Array, kernel, stored, where
+from wzfit.physics.beams import Radiation, StructureFunction
+from wzfit.physics.electroweak import off_shellness
+from wzfit.physics.tabulation import Points, pair_masses
+from wzfit.physics.vectors import Vector, collision
+from wzfit.variables.base import Peak, VariableSet
+
+_BROADENING = 1.3  # of the peaks that guide the nodes, which serve a whole window of masses
+
+Energies = tuple[Array, Array]
+
+
+class Collider(NamedTuple):
+    beam_energy: Array
+    structure: StructureFunction
+    survey: Survey
+
+
+class Resonance(NamedTuple):
+    """The mass and width of the two resonant pairs: at each point of the grid, and at its centre."""
+
+    masses: Array
+    widths: Array
+    peak: Peak
+
+
+@dataclass(frozen=True)
+class Placement:
+    """All that shapes the kernel."""
+
+    variables: VariableSet
+    roles: tuple[int, ...]
+    pair_order: tuple[int, ...]
+    rule: Rule
+    isr: bool
+
+    def __call__(
+        self, observables: Array, shifts: Array, collider: Collider, resonance: Resonance
+    ) -> tuple[Points, Array]:
+        """The points that get an amplitude, and a correction of shape (events, grid points).
+
+        The correction is the cheap integrand summed over all nodes, divided by its sum over the points.
+        """
+        return _compiled(self)(observables, shifts, collider, resonance)
+
+    def place(
+        self, observables: Array, shifts: Array, collider: Collider, resonance: Resonance
+    ) -> tuple[Points, Array]:
+        rule, peak = self.rule, resonance.peak
+        measured = [column[:, None, None] for column in tf.unstack(observables, axis=1)]
+        (u_hardness, u_share), free = rule.points(self.variables, shifts)
+        energies = (collider.beam_energy + 0 * u_hardness,) * 2
+        weights = np.float64((rule.inner if self.variables.discrete else 1) / (rule.outer * rule.inner))
+        if self.isr:
+            found = self._survey([column[..., None] for column in measured], collider, peak)
+            placed = stored(collider.survey.place(found, u_hardness[:, 0], 1 - abs(2 * u_share[:, 0] - 1)))
+            hardness, share, jacobian = (a[:, None] for a in placed)
+            energies, density = self._radiated(measured, energies, Radiation(collider.structure, hardness, share))
+            weights = stored(weights * density * jacobian)
+        momenta, cheap = self._solved(measured, energies, weights, free, peak)
+        cheap = stored(cheap)
+
+        def first(a: Array) -> Array:
+            return a if a.shape[-1] == 1 else a[..., : rule.outer // rule.stride]
+
+        few = [Vector(*map(first, p.components)) for p in momenta]
+        points = Points.of((first(energies[0]), first(energies[1])), few, first(cheap[0]))
+        if rule.stride == 1:
+            return points, tf.ones([observables.shape[0], 1], tf.float64)
+        weights, s1, s2 = (a[:, None] for a in cheap)
+        terms = weights / off_shellness(s1, s2, resonance.masses[:, None, None], resonance.widths[:, None, None])
+        sums = tf.reduce_sum(tf.reshape(stored(terms), [*terms.shape[:3], rule.stride, -1]), -1)
+        sums = tf.reduce_sum(sums, 2)
+        return points, tf.math.divide_no_nan(tf.reduce_sum(sums, -1), sums[..., 0])
+
+    def _radiated(self, measured: list[Array], nominal: Energies, radiation: Radiation) -> tuple[Energies, Array]:
+        radiated = collision((nominal[0] * radiation.ray[0], nominal[1] * radiation.ray[1]))
+        losses, density = radiation.losses(self.variables.span(measured, collision(nominal), radiated))
+        return stored((nominal[0] * (1 - losses[0]), nominal[1] * (1 - losses[1]))), density
+
+    def _solved(
+        self, measured: list[Array], energies: Energies, weights: Array, free: list[Array], peak: Peak
+    ) -> tuple[list[Vector], tuple[Array, Array, Array]]:
+        """Momenta in the order of the final state; then the weights and the two squared pair masses."""
+        solution = self.variables.solve(measured, collision(energies), free, peak)
+        momenta = [solution.momenta[self.roles.index(position)] for position in range(4)]
+        s1, s2 = (where(solution.exists, s, 0.0) for s in pair_masses(self.pair_order, momenta))
+        return momenta, (where(solution.exists & (weights > 0), weights * solution.jacobian, 0.0), s1, s2)
+
+    def _survey(self, measured: list[Array], collider: Collider, peak: Peak) -> Array:
+        radiation = Radiation(collider.structure, collider.survey.hardness, collider.survey.share[:, None])
+        energies, density = self._radiated(measured, (collider.beam_energy,) * 2, radiation)
+        if (estimate := self.variables.estimate(measured, collision(energies), peak)) is not None:
+            return (density * estimate)[:, 0]
+        free = [u[..., None] for u in midpoints(self.variables.nodes.survey_inner)]
+        _, (weights, *masses) = self._solved(measured, energies, density, free, peak)
+        first, second = ((s - peak.pole) ** 2 + peak.width**2 for s in masses)
+        return sum(tf.unstack(stored(weights / (first * second)), axis=1))
+
+
+def resonance_of(masses: Array, widths: Array, central_mass: float, central_width: float) -> Resonance:
+    return Resonance(masses, widths, Peak(central_mass**2, _BROADENING * central_mass * central_width))
+
+
+@lru_cache(maxsize=64)
+def _compiled(placement: Placement) -> Callable[..., tuple[Points, Array]]:
+    return kernel(placement.place)

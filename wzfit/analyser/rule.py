@@ -1,0 +1,75 @@
+"""The nodes of one event's integral: a lattice in the unit cube, shifted by an amount of the event's own.
+
+Every node sees what is cheap and sharp: the radiation, the Jacobian and the two W propagators. A sublattice also gets
+the amplitude, which is dear but smooth. The shifts make errors average out over a sample, not add up to a bias.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from wzfit.analyser.lattice import lattice
+from wzfit.generator.weighted import BATCH
+from wzfit.physics.arrays import Array, fraction
+from wzfit.variables.base import VariableSet
+from wzfit.variables.measurement import Measurement
+
+_IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
+_SIZES = sorted(size for k in range(21) for size in (2**k, 3 * 2**k))  # the smaller ones divide BATCH
+
+
+@dataclass(frozen=True)
+class Rule:
+    """``outer`` pairs (x1, x2) with ``inner`` free numbers each. One pair in ``stride`` gets amplitudes."""
+
+    outer: int
+    inner: int
+    stride: int
+
+    @classmethod
+    def of(cls, measurement: Measurement, accuracy: float) -> Rule:
+        variables, beams = measurement.variables, measurement.beams
+        nodes = variables.nodes
+        effort = accuracy * max(1.0, beams.sqrt_s / 190) ** nodes.growth
+        if not beams.isr:
+            return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort), 1)
+        amplitudes = _size(nodes.outer * nodes.inner / nodes.stride * effort, multiple_of=nodes.inner)
+        return cls(amplitudes // nodes.inner * nodes.stride, nodes.inner, nodes.stride)
+
+    @property
+    def amplitudes(self) -> int:
+        return self.outer // self.stride * self.inner
+
+    @property
+    def batch(self) -> int:
+        """Events in a call of the kernels."""
+        return max(BATCH // self.amplitudes, 1)
+
+    def points(self, variables: VariableSet, shifts: Array) -> tuple[list[Array], list[Array]]:
+        """The outer coordinates, (events, 1, outer), and the free numbers, (events, inner, outer)."""
+        n_free = 0 if variables.discrete else variables.n_free
+        coordinates = ((False, 1.0), *[(True, 1.0)] * n_free, (False, 0.3))
+        nodes = lattice(self.outer, self.inner, self.stride, coordinates)
+        shifted = [fraction(coordinate + shifts[:, i, None, None]) for i, coordinate in enumerate(nodes)]
+        return [shifted[0], *shifted[1 + n_free :]], shifted[1 : 1 + n_free] or midpoints(self.inner)
+
+
+def midpoints(n: int) -> list[np.ndarray]:
+    """Two evenly spread free numbers, each of shape (n, 1)."""
+    index = np.arange(n, dtype=float)[:, None]
+    return [(index + 0.5) / n, (index * (n - 1) + n // 2 + 0.5) % n / n]
+
+
+def shifts_of(variables: VariableSet, observables: np.ndarray, seed: int) -> np.ndarray:
+    """(events, 16) numbers in [0, 1) that look random, yet depend on the event alone, and not on its azimuths."""
+    columns = [i for i, name in enumerate(variables.observables) if not name.startswith("phi")]
+    mixed = sum(observables[i][:, None] * _IRRATIONALS[i] for i in columns)
+    offsets, rates = np.random.default_rng(seed).random((2, len(_IRRATIONALS)))
+    return fraction(mixed * (100 * (_IRRATIONALS + rates)) + offsets)
+
+
+def _size(wanted: float, multiple_of: int = 1) -> int:
+    return min((size for size in _SIZES if size % multiple_of == 0), key=lambda size: abs(math.log(size / wanted)))

@@ -1,0 +1,1 @@
+"""Points of phase space, weighted and unweighted."""

@@ -1,0 +1,44 @@
+"""What an experiment records of generated points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import tensorflow as tf
+
+from wzfit.generator.unweighted import Generator
+from wzfit.generator.weighted import PhaseSpace
+from wzfit.physics.arrays import kernel
+from wzfit.physics.tabulation import Points
+from wzfit.variables.base import VariableSet
+from wzfit.variables.measurement import Measurement
+
+
+def observe(measurement: Measurement, points: Points) -> list[np.ndarray]:
+    """One array for each observable."""
+    return list(_measurer(measurement.variables, measurement.roles)(points).numpy())
+
+
+def phase_space_of(measurement: Measurement) -> PhaseSpace:
+    return PhaseSpace(measurement.process, measurement.beams, measurement.max_cos_electron)
+
+
+@lru_cache(maxsize=16)
+def generator_of(measurement: Measurement, m_w: float, gamma_w: float, monomials: tuple[float, ...]) -> Generator:
+    """Its events are rows of observables inside the acceptance. Folded jets come in random order."""
+
+    def accept(points: Points, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        observables = np.array(observe(measurement, points))
+        chosen = random.integers(len(measurement.assignments), size=observables.shape[1])
+        for i, assignment in enumerate(measurement.assignments[1:], 1):
+            observables[:, chosen == i] = measurement.relabelled(list(observables[:, chosen == i]), assignment)
+        return measurement.acceptance.weight(list(observables)), observables
+
+    return Generator(measurement.process, phase_space_of(measurement), m_w, gamma_w, np.array(monomials), accept)
+
+
+@lru_cache(maxsize=32)
+def _measurer(variables: VariableSet, roles: tuple[int, ...]) -> Callable[[Points], tf.Tensor]:
+    return kernel(lambda points: tf.stack(variables.measure([points.momenta[position] for position in roles])))

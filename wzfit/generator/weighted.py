@@ -1,0 +1,87 @@
+"""Weighted points over radiation and the whole of phase space, from every channel of a process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache, reduce
+
+import numpy as np
+import tensorflow as tf
+from scipy.special import ndtri
+
+from wzfit.physics import phase_space
+from wzfit.physics.arrays import Array, kernel, maximum, sqrt
+from wzfit.physics.beams import Beams, Radiation, StructureFunction
+from wzfit.physics.channels import channels_of, tuned
+from wzfit.physics.phase_space import Channel
+from wzfit.physics.process import Process
+from wzfit.physics.tabulation import Points
+from wzfit.physics.vectors import Vector, collision
+
+BATCH = 3 * 2**13  # points in a call of a kernel: every call has this shape, so nothing is compiled twice
+
+
+class PhaseSpace:
+    """Turns uniform numbers into points whose mean weight is the volume ∫ dx1 dx2 D(x1) D(x2) dΦ."""
+
+    def __init__(self, process: Process, beams: Beams, max_cos_electron: float) -> None:
+        self._beams = beams
+        self._channels = tuple(channels_of(process, max_cos_electron))
+        self.dimensions = phase_space.DIMENSIONS + 2 + 2 * bool(beams.energy_spread)
+
+    @property
+    def default_shares(self) -> np.ndarray:
+        """Powers of two, to suit Sobol points, which add up to about one."""
+        n_others = len(self._channels) - 2
+        other = 2.0 ** np.floor(np.log2((0.25 if n_others < 16 else 1.0) / n_others))
+        return np.array([0.5, 0.5] + [other] * n_others)
+
+    def points(self, u: np.ndarray, channel: np.ndarray, shares: np.ndarray, m_w: float, gamma_w: float) -> Points:
+        """``u`` is (dimensions, n), ``channel`` says which channel makes each point, and ``shares`` how often."""
+        nominal = np.full((2, u.shape[1]), self._beams.sqrt_s / 2)
+        if self._beams.energy_spread:
+            nominal *= 1 + self._beams.energy_spread * ndtri(np.clip(u[10:12], 1e-15, 1 - 1e-15))
+        peak = np.float64(m_w), np.float64(gamma_w)
+        sampler = _sampler(self._channels, self._beams.isr)
+        return sampler(
+            u[:10], channel.astype(np.int32), shares / shares.sum(), peak, nominal, self._beams.structure_function
+        )
+
+
+@lru_cache(maxsize=64)
+def _sampler(untuned: tuple[Channel, ...], isr: bool) -> Callable[..., Points]:
+    @kernel
+    def sampler(
+        u: Array, chosen: Array, shares: Array, peak: Array, nominal: Array, structure: StructureFunction
+    ) -> Points:
+        channels = [tuned(channel, *peak) for channel in untuned]
+        u = tf.unstack(tf.clip_by_value(u, 1e-12, 1 - 1e-12))
+        energies, weights = (nominal[0], nominal[1]), 1.0
+        if isr:
+            (first, second), weights = Radiation(structure, 2 * u[0] - 1, u[9]).losses()
+            weights *= 2
+            energies = nominal[0] * maximum(1 - first, 1e-3), nominal[1] * maximum(1 - second, 1e-3)
+        s = 4 * energies[0] * energies[1]
+
+        def pick(*values: Array) -> Array:
+            return tf.gather(
+                tf.stack([tf.constant(v, tf.float64) if isinstance(v, float) else v for v in values]), chosen
+            )
+
+        inverted = (channel._replace(order=tuple(map(channel.order.index, range(4)))) for channel in channels)
+        own = tf.nest.map_structure(pick, *inverted)
+        made = own.generate(s, u[1:9])
+        momenta = [_select(index, made) for index in own.order]
+        density = sum(shares[i] * channel.density(s, momenta) for i, channel in enumerate(channels))
+        # Rounding leaves a few points in 10⁹ without a density, at the very edge of phase space.
+        weights = tf.where(density > 0, weights / density, np.float64(0))
+        return Points.of(energies, [p.boosted(collision(energies), sqrt(s)) for p in momenta], weights)
+
+    return sampler
+
+
+def _select(index: Array, momenta: list[Vector]) -> Vector:
+    def component(*values: Array) -> Array:
+        return reduce(lambda found, i: tf.where(index == i, values[i], found), range(1, 4), values[0])
+
+    return Vector(*map(component, *(p.components for p in momenta)))

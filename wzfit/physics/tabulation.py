@@ -1,0 +1,123 @@
+"""The compiled kernel that sums weighted rates over points, for a grid of W masses and widths.
+
+A rate is 1/|D(s1) D(s2)|², which varies fast with M_W and Γ_W, times a numerator that varies slowly. The amplitude
+is evaluated at a few "slow" points of the grid, and the numerator is interpolated from there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from wzfit.physics.amplitude import monomials
+from wzfit.physics.arrays import Array, kernel, stored
+from wzfit.physics.corrections import coulomb
+from wzfit.physics.electroweak import off_shellness
+from wzfit.physics.process import Process
+from wzfit.physics.vectors import Vector
+
+_MOST_ORDERS = 8
+
+
+class Grid(NamedTuple):
+    masses: Array
+    widths: Array
+    slow_masses: Array
+    slow_widths: Array
+    lift: Array  # (points, slow points): interpolates the numerator
+    central_mass: Array  # these two guide the nodes
+    central_width: Array
+
+    @classmethod
+    def single(cls, m_w: float, gamma_w: float) -> Grid:
+        mass, width = np.array([m_w]), np.array([gamma_w])
+        return cls(mass, width, mass, width, np.ones((1, 1)), mass[0], width[0])
+
+
+class Points(NamedTuple):
+    """Weighted points of phase space in the laboratory."""
+
+    components: Array  # (18, points): both beam energies, then (E, px, py, pz) of the four fermions
+    weights: Array
+
+    @classmethod
+    def of(cls, beam_energies: tuple[Array, Array], momenta: Sequence[Vector], weights: Array) -> Points:
+        """Points whose weight is zero get harmless momenta, so that no NaN reaches a sum."""
+        values = [*beam_energies, *(component for p in momenta for component in p.components)]
+        harmless = (6.0, 6.0, 3.0, 1.0, 2.0, 2.0, 3.0, -1.0, -2.0, -2.0, 3.0, 2.0, 1.0, -2.0, 3.0, -2.0, -1.0, 2.0)
+        rows = [tf.where(weights != 0, value, np.float64(other)) for value, other in zip(values, harmless, strict=True)]
+        return cls(tf.reshape(tf.stack(rows), [18, -1]), tf.reshape(weights, [-1]))
+
+    @property
+    def beam_energies(self) -> tuple[Array, Array]:
+        return self.components[0], self.components[1]
+
+    @property
+    def momenta(self) -> list[Vector]:
+        return [Vector(*(self.components[2 + 4 * i + k] for k in range(4))) for i in range(4)]
+
+
+def pair_masses(pair_order: Sequence[int], momenta: Sequence[Vector]) -> tuple[Array, Array]:
+    """The squared masses of the two resonant pairs."""
+    a, b, c, d = (momenta[i] for i in pair_order)
+    return 2 * a.dot(b), 2 * c.dot(d)
+
+
+def tabulate(
+    process: Process, points: Points, grid: Grid, group_size: int, orders: Sequence[tuple[int, ...]] = ((0, 1, 2, 3),)
+) -> tf.Tensor:
+    """Σ weight × rate over each run of ``group_size`` points, with shape (groups, grid points, monomials).
+
+    The rate is summed over ``orders``: permutations of the momenta, each of which must keep the resonant pairs.
+    """
+    return _tabulator(process, group_size)(points, grid, *_as_tensors(tuple(orders)))
+
+
+@lru_cache
+def _as_tensors(orders: tuple[tuple[int, ...], ...]) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.constant(np.resize(orders, (_MOST_ORDERS, 4)), tf.int32), tf.constant(len(orders))
+
+
+@lru_cache(maxsize=64)
+def _tabulator(process: Process, group_size: int) -> Callable[..., tf.Tensor]:
+    n_monomials = len(monomials(len(process.free_couplings)))
+    n_parts = 2 if process.has_coulomb and process.diagrams != "CC03" else 1
+
+    def grouped(values: tf.Tensor) -> tf.Tensor:
+        """(..., points) to (groups, rows, group_size)."""
+        return tf.transpose(tf.reshape(values, [-1, values.shape[-1] // group_size, group_size]), [1, 0, 2])
+
+    @kernel
+    def tabulator(points: Points, grid: Grid, orders: tf.Tensor, n_orders: tf.Tensor) -> tf.Tensor:
+        slow = grid.slow_masses[:, None], grid.slow_widths[:, None]
+        fast = grid.masses[:, None], grid.widths[:, None]
+
+        def add_order(i: tf.Tensor, sums: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+            momenta = stored(tf.gather(tf.reshape(points.components[2:], [4, 4, -1]), orders[i]))
+            momenta = [Vector(*tf.unstack(p)) for p in tf.unstack(momenta)]
+            for parts in process.rates(points.beam_energies, momenta, *slow):
+                sums = [total + rate for total, rate in zip(sums, (r for part in parts for r in part), strict=True)]
+            return i + 1, sums
+
+        start = [tf.zeros([slow[0].shape[0], points.weights.shape[0]], tf.float64)] * (n_parts * n_monomials)
+        _, rates = tf.while_loop(lambda i, _: i < n_orders, add_order, (0, start))
+
+        s1, s2 = stored(tuple(map(grouped, pair_masses(process.pair_order, points.momenta))))
+        slow_inverse = off_shellness(s1, s2, *process.resonance(*slow))
+        factors = [grouped(points.weights) / off_shellness(s1, s2, *process.resonance(*fast))]
+        if process.has_coulomb:
+            delta = coulomb(grouped(4 * points.beam_energies[0] * points.beam_energies[1]), s1, s2, *fast)
+            factors = [factors[0], factors[0] * delta] if n_parts == 2 else [factors[0] * (1 + delta)]
+        table = 0
+        for part, factor in enumerate(factors):
+            own = rates[part * n_monomials : (part + 1) * n_monomials]
+            numerators = tf.concat([grouped(rate) * slow_inverse for rate in own], 1)
+            table += tf.matmul(*stored((factor, numerators)), transpose_b=True)
+        table = tf.reshape(table, [-1, fast[0].shape[0], n_monomials, slow[0].shape[0]])
+        return tf.reduce_sum(table * grid.lift[:, None, :], axis=-1)
+
+    return tabulator

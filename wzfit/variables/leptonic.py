@@ -1,0 +1,76 @@
+"""Set 3: energy and direction of two charged leptons.
+
+The neutrinos share Q = P - l1 - l2, and dΦ = (E1/2)(E2/2) dΩ/8 with Ω the direction of ν1 in the rest frame of Q.
+With θ counted from l1, φ from the plane of the leptons, and α the angle between these, the pair masses are
+
+    s1 = l1·Q (1 - cos θ),   s2 = l2·Q (1 + cos θ cos α + sin θ sin α cos φ).
+
+One free number follows the Breit-Wigner in s1, and the other that in s2, whose poles are a pair in τ = tan(φ/2).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wzfit.physics.arrays import Array, clip, maximum, sqrt, where
+from wzfit.physics.complex_pairs import Complex
+from wzfit.physics.final_state import FinalState, partner
+from wzfit.physics.phase_space import cauchy
+from wzfit.physics.vectors import Vector
+from wzfit.variables.base import Nodes, Peak, Solution, VariableSet, direction_of
+from wzfit.variables.twin_peaks import TwinPeaks
+
+
+class Leptonic(VariableSet):
+    name = "3"
+    observables = tuple(f"{quantity}_l{lepton}" for lepton in (1, 2) for quantity in ("E", "cos", "phi"))
+    needs = "two charged leptons and two neutrinos"
+    nodes = Nodes(outer=384, inner=8, stride=2, born=1536, growth=3.2, survey_step=0.06, survey_rays=4, survey_inner=3)
+    n_free = 2
+    normalisation_points = 2**21
+
+    def roles(self, final_state: FinalState) -> tuple[int, ...] | None:
+        if len(final_state.leptons) != 2 or final_state.jets:
+            return None
+        first, second = final_state.leptons
+        ids = final_state.particles
+        own, other = sorted(final_state.neutrinos, key=lambda i: ids[i] != -partner(ids[first]))
+        return first, own, second, other
+
+    def measure(self, momenta: Sequence[Vector]) -> list[Array]:
+        return [value for p in (momenta[0], momenta[2]) for value in (p.e, *direction_of(p))]
+
+    def solve(self, observables: Sequence[Array], total: Vector, free: Sequence[Array], peak: Peak) -> Solution:
+        l1, l2 = (Vector.along(*observables[i + 1 : i + 3]) * observables[i] for i in (0, 3))
+        q = total - l1 - l2
+        mass = sqrt(maximum(q.mass2, 1e-12))
+        polar, in_plane, normal, cos_alpha, sin_alpha = _axes(l1, l2, q, mass)
+        half1, half2 = maximum(l1.dot(q), 1e-12), l2.dot(q)
+
+        offset, ds1 = cauchy(free[1], -peak.pole, 2 * half1 - peak.pole, peak.width)
+        cos_theta = 1 - (peak.pole + offset) / half1
+        sin_theta = sqrt(maximum(1 - cos_theta * cos_theta, 0.0))
+        middle, swing = half2 * (1 + cos_theta * cos_alpha) - peak.pole, half2 * sin_alpha * sin_theta
+        peaks = TwinPeaks.at(Complex(-middle - swing, peak.width) * Complex(middle - swing, -peak.width).inverse())
+        tau = peaks.sample(clip(free[0], 1e-9, 1 - 1e-9))
+        dphi_dtau = 2 / (1 + tau * tau)
+        cos_phi, sin_phi = dphi_dtau - 1, tau * dphi_dtau
+
+        apart = polar * cos_theta + in_plane * (sin_theta * cos_phi) + normal * (sin_theta * sin_phi)
+        jacobian = l1.e * l2.e / (32 * half1) * ds1 * dphi_dtau / peaks.density(tau)
+        return Solution([l1, q * 0.5 + apart, l2, q * 0.5 - apart], jacobian, (q.mass2 > 0) & (q.e > 0))
+
+
+def _axes(l1: Vector, l2: Vector, q: Vector, mass: Array) -> tuple[Vector, Vector, Vector, Array, Array]:
+    """The three axes of the rest frame of Q as laboratory vectors of length mass/2, then cos α and sin α."""
+    n1, n2 = (p * (1 / maximum(p.e, 1e-30)) for p in (l.boosted(q.reversed, mass) for l in (l1, l2)))  # noqa: E741
+    normal = n1.cross(n2)
+    sin_alpha = sqrt(normal.dot3(normal))
+    any_normal = n1.cross(Vector(0.0, 0.48, 0.6, 0.64))  # parallel leptons span no plane
+    normal = Vector(
+        *(where(sin_alpha > 1e-7, a, b) for a, b in zip(normal.components, any_normal.components, strict=True))
+    )
+    normal = normal * (1 / sqrt(maximum(normal.dot3(normal), 1e-60)))
+    axes = Vector(0.0, n1.x, n1.y, n1.z), normal.cross(n1), normal
+    polar, in_plane, normal = (axis.boosted(q, mass) * (mass / 2) for axis in axes)
+    return polar, in_plane, normal, clip(n1.dot3(n2), -1.0, 1.0), sin_alpha

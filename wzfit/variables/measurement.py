@@ -1,0 +1,105 @@
+"""A process as an experiment sees it: its beams, what is measured, and what is accepted."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from wzfit.physics.arrays import Array
+from wzfit.physics.beams import Beams
+from wzfit.physics.process import Process
+from wzfit.physics.vectors import Vector
+from wzfit.variables.acceptance import Acceptance, Box
+from wzfit.variables.base import VariableSet
+
+
+@dataclass(frozen=True)
+class Measurement:
+    process: Process
+    beams: Beams
+    variables: VariableSet
+    acceptance: Acceptance
+    fold: bool = True
+
+    def __post_init__(self) -> None:
+        final_state = self.process.final_state
+        if self.variables.roles(final_state) is None:
+            raise ValueError(f"Variable set {self.variables.name} needs {self.variables.needs}, not '{final_state}'.")
+        if self.max_cos_electron >= 1 and self.process.forward_electrons:
+            position = self.process.forward_electrons[0]
+            cut = (
+                f"{name}=(-0.985, 0.985) in wzfit.space"
+                if (name := self._cosine(position))
+                else "max_cos_electron=0.985"
+            )
+            raise ValueError(
+                f"With all diagrams, the cross-section of '{final_state}' diverges where a massless electron runs "
+                f"along its beam. Keep it away from there, for example with {cut} (10°), or use diagrams='CC03'."
+            )
+
+    @cached_property
+    def roles(self) -> tuple[int, ...]:
+        roles = self.variables.roles(self.process.final_state)
+        assert roles is not None
+        return roles
+
+    @cached_property
+    def assignments(self) -> list[tuple[int, ...]]:
+        """The permutations of the final state's positions that the density is averaged over."""
+        return self.variables.assignments(self.process.final_state) if self.fold else [(0, 1, 2, 3)]
+
+    @property
+    def max_cos_electron(self) -> float:
+        """How near its own beam an accepted electron or positron can come."""
+        limits = dict(zip(self.acceptance.observables, self.acceptance.box, strict=True))
+        nearest = 0.0
+        for position in self.process.forward_electrons:
+            lower, upper = limits.get(self._cosine(position), (-1.0, 1.0))
+            nearest = max(nearest, upper if self.process.final_state.particles[position] > 0 else -lower)
+        return min(nearest, self.process.max_cos_electron)
+
+    @property
+    def accepts_everything(self) -> bool:
+        whole = tuple(self.variables.limits(self.beams.sqrt_s).values())
+        return not self.beams.energy_spread and self.acceptance == Acceptance(self.variables.observables, whole)
+
+    @property
+    def without_acceptance(self) -> Hashable:
+        """All that an event's integral depends on."""
+        return self.process, self.beams, self.variables, self.fold
+
+    def within(self, box: Box) -> Measurement:
+        return replace(self, acceptance=replace(self.acceptance, box=box))
+
+    def measure(self, momenta: Sequence[Vector]) -> list[Array]:
+        """The observables of momenta in the order of the final state."""
+        return self.variables.measure([momenta[position] for position in self.roles])
+
+    def relabelled(self, observables: Sequence[Array], assignment: Sequence[int]) -> list[Array]:
+        """The observables after each position i has been given the jet of position ``assignment[i]``."""
+        return self.variables.relabelled(observables, [self.roles.index(assignment[i]) for i in self.roles])
+
+    def acceptance_by_assignment(self, observables: Sequence[np.ndarray]) -> np.ndarray:
+        return np.array([self.acceptance.weight(self.relabelled(observables, a)) for a in self.assignments])
+
+    def check_symmetry(self) -> None:
+        """Refuse to fold an acceptance that tells the jets apart: it would shift M_W."""
+        if len(self.assignments) == 1:
+            return
+        lower, upper = np.array(self.acceptance.box).T[..., None]
+        u = np.random.default_rng(0).random((len(lower), 4096))
+        u[:, :1024] = np.clip(2 * u[:, :1024] - 0.5, 1e-9, 1 - 1e-9)  # some points on the faces of the box
+        weights = self.acceptance_by_assignment(list(lower + (upper - lower) * u))
+        if not np.allclose(weights, weights[0], atol=1e-6):
+            raise ValueError(
+                "A folded density needs an acceptance that is symmetric in the jets, but the limits, selection or "
+                "efficiency change when jets are swapped. Cut all jets alike (cos_j=), or pass fold=False."
+            )
+
+    def _cosine(self, position: int) -> str:
+        """The observable that is the polar angle of this lepton, or an empty string."""
+        names = [name for name in self.variables.observables if name.startswith("cos_l")]
+        return names[self.process.final_state.leptons.index(position)] if names else ""

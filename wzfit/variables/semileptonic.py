@@ -1,0 +1,114 @@
+"""Set 1a: the lepton's energy and direction, and two jet directions.
+
+With Q = P - p_l, n_i = (1, jet direction), a = Q·n1, b = Q·n2, c = n1·n2 and r² = 1 - cQ²/2ab, the neutrino is
+massless on the curve
+
+    E1 = (b/c)(1 - r e^η),   E2 = (a/c)(1 - r e^-η),   |η| < -ln r,   dE1 dE2 δ(p_ν²) = dη/2c.
+
+Each pair's squared mass is quadratic in v = sinh((η - η0)/2), with its own η0. Half of the nodes follow the hadronic
+Breit-Wigner and half the leptonic one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from wzfit.physics.arrays import Array, clip, maximum, sqrt, stored, where
+from wzfit.physics.complex_pairs import Complex
+from wzfit.physics.final_state import FinalState
+from wzfit.physics.vectors import Vector
+from wzfit.variables.base import Nodes, Peak, Solution, VariableSet, direction_of
+from wzfit.variables.twin_peaks import TwinPeaks
+
+
+class Semileptonic(VariableSet):
+    name = "1a"
+    observables: ClassVar[tuple[str, ...]] = ("E_l", "cos_l", "phi_l", "cos_j1", "phi_j1", "cos_j2", "phi_j2")
+    needs = "a charged lepton, its neutrino and two jets"
+    nodes = Nodes(outer=256, inner=4, stride=4, born=384, growth=2.2, survey_step=0.04, survey_rays=6, survey_inner=1)
+    n_free = 1
+
+    def roles(self, final_state: FinalState) -> tuple[int, ...] | None:
+        return final_state.leptons + final_state.neutrinos + final_state.jets if len(final_state.leptons) == 1 else None
+
+    def measure(self, momenta: Sequence[Vector]) -> list[Array]:
+        lepton, _, first, second = momenta
+        return [lepton.e, *direction_of(lepton), *direction_of(first), *direction_of(second)]
+
+    @staticmethod
+    def measured(observables: Sequence[Array]) -> tuple[Vector, Vector, Vector]:
+        """The lepton's momentum and the two n_i."""
+        lepton, first, second = (Vector.along(*observables[i : i + 2]) for i in (1, 3, 5))
+        return lepton * observables[0], first, second
+
+    def solve(self, observables: Sequence[Array], total: Vector, free: Sequence[Array], peak: Peak) -> Solution:
+        lepton, n1, n2 = self.measured(observables)
+        curve = _Curve(lepton, n1, n2, total)
+        r, root_r = curve.r, sqrt(curve.r)
+        mean_pull = sqrt(curve.pull1 * curve.pull2)
+        hadronic = _Channel.of(peak, curve.scale * (1 - r) * (1 - r), -4 * curve.scale * r, 1.0, root_r)
+        centre = sqrt(curve.pull2 / mean_pull)
+        leptonic = _Channel.of(peak, curve.offset + 2 * r * mean_pull, 4 * r * mean_pull, centre, root_r)
+
+        is_hadronic = free[0] < 0.5
+        own = TwinPeaks(*(where(is_hadronic, a, b) for a, b in zip(hadronic.peaks, leptonic.peaks, strict=True)))
+        v = own.sample(1 - abs(2 * free[0] - 1))
+        half = stored(where(is_hadronic, 1.0, centre) * (v + sqrt(1 + v * v)))  # exp(η/2)
+        inverse = 1 / half
+        e1, e2 = stored((curve.most1 * (1 - r * half * half), curve.most2 * (1 - r * inverse * inverse)))
+        first, second = n1 * e1, n2 * e2
+        density = hadronic.density(half, inverse) + leptonic.density(half, inverse)
+        momenta = [lepton, total - lepton - first - second, first, second]
+        return Solution(momenta, lepton.e / (8 * curve.c) * e1 * e2 / density, curve.exists & (e1 > 0) & (e2 > 0))
+
+    def estimate(self, observables: Sequence[Array], total: Vector, peak: Peak) -> Array:
+        """The leptonic Breit-Wigner at the two complex poles, e^η = C ± √(C² - 1), of the hadronic one."""
+        curve = _Curve(*self.measured(observables), total)
+        r = curve.r
+        cosh = Complex(curve.scale * (1 + r * r) - peak.pole, peak.width) * (0.5 / (curve.scale * r))
+        sinh2 = cosh * cosh - Complex(1)
+        size = sqrt(sinh2.dot(sinh2))
+        real, imaginary = (sqrt(maximum(size + sign * sinh2.re, 0.0) / 2) for sign in (1, -1))
+        sinh = Complex(real, where(sinh2.im > 0, imaginary, -imaginary))
+        found = 0.0
+        for sign in (1, -1):
+            s = (cosh * (curve.pull1 + curve.pull2) + sinh * (sign * (curve.pull1 - curve.pull2))) * r
+            gap, width = s.re + curve.offset - peak.pole, abs(s.im) + peak.width
+            found += width / (gap * gap + width * width)
+        return where(curve.exists, found / (curve.scale * r * sqrt(size)), 0.0)
+
+
+class _Curve:
+    """The jets have the squared mass scale (1 + r² - 2r cosh η), the leptons offset + r (pull1 e^η + pull2 e^-η)."""
+
+    def __init__(self, lepton: Vector, n1: Vector, n2: Vector, total: Vector) -> None:
+        q = total - lepton
+        q2, a, b = q.mass2, q.dot(n1), q.dot(n2)
+        self.exists = (q2 > 0) & (q.e > 0)
+        self.c = maximum(n1.dot(n2), 1e-7)  # collinear jets are a regular point, which these formulas only approach
+        inverse_c = 1 / self.c
+        self.most1, self.most2, self.scale = b * inverse_c, a * inverse_c, 2 * a * b * inverse_c
+        self.r = sqrt(clip(1 - q2 / self.scale, 1e-12, 1 - 1e-12))
+        self.pull1 = 2 * self.most1 * maximum(lepton.dot(n1), 1e-6)
+        self.pull2 = 2 * self.most2 * maximum(lepton.dot(n2), 1e-6)
+        self.offset = 2 * lepton.dot(q) - self.pull1 - self.pull2
+
+
+class _Channel(NamedTuple):
+    peaks: TwinPeaks
+    centre: Array  # exp(η0/2)
+    inverse_centre: Array
+
+    @classmethod
+    def of(cls, peak: Peak, extremum: Array, curvature: Array, centre: Array, root_r: Array) -> _Channel:
+        """For the squared mass ``extremum + curvature v²``."""
+        peaks = TwinPeaks.at(Complex(peak.pole - extremum, peak.width) * (1 / curvature))
+        inverse, inverse_root = 1 / centre, 1 / root_r
+        lower, upper = root_r * inverse - inverse_root * centre, inverse_root * inverse - root_r * centre
+        return cls(peaks.between(lower / 2, upper / 2), centre, inverse)
+
+    def density(self, half: Array, inverse: Array) -> Array:
+        """Per unit η, at exp(η/2) = ``half``."""
+        rising, falling = half * self.inverse_centre / 2, inverse * self.centre / 2
+        return self.peaks.density(rising - falling) * (rising + falling) / 2
