@@ -138,7 +138,8 @@ class FourFermionPDF(zfit.pdf.BasePDF):
                 f"{unsolved} of {events.n_read} events have {dataset.NO_SOLUTION} and are left out.", stacklevel=3
             )
         rows = selected.rows[:, [self._observables.index(name) for name in self.obs]]
-        data = zfit.Data.from_numpy(obs=self.space, array=rows, weights=selected.weights, guarantee_limits=True)
+        weights = selected.weights if np.ptp(selected.weights) else None
+        data = zfit.Data.from_numpy(obs=self.space, array=rows, weights=weights, guarantee_limits=True)
         data.skipped, data.event_numbers = selected.skipped, selected.index
         return data
 

@@ -1,13 +1,14 @@
-"""Runs batches of work on all cores, and tells whoever listens how far it is."""
+"""Runs batches of work on all cores or on a cluster, and tells whoever listens how far it is."""
 
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
@@ -15,7 +16,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Listener = Callable[[str, int, int], object]  # what is being done, how much of it is done, and how much there is
 
-_listeners: list[Listener] = []  # not a context variable: TensorFlow calls back from its own threads
+# Not context variables: TensorFlow calls back from its own threads.
+_listeners: list[Listener] = []
+_executors: list[Executor] = []
+_thread = threading.local()
 
 
 @contextmanager
@@ -32,22 +36,73 @@ def report(task: str, done: int, total: int) -> None:
         listener(task, done, total)
 
 
+@contextmanager
+def running_on(executor: Any) -> Iterator[None]:
+    """Inside this block, toys and the integrals of events run on a ``concurrent.futures`` executor or a dask client."""
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    if not isinstance(executor, Executor):
+        raise TypeError(
+            f"Need a concurrent.futures executor or a dask.distributed client, not {type(executor).__name__}."
+        )
+    if (context := getattr(executor, "_mp_context", None)) and context.get_start_method() == "fork":
+        raise ValueError(
+            "TensorFlow hangs in a forked process. Make the pool with "
+            "ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))."
+        )
+    _executors.append(executor)
+    try:
+        yield
+    finally:
+        _executors.remove(executor)
+
+
+def chosen_executor() -> Executor | None:
+    return _executors[-1] if _executors and not _is_alone() else None
+
+
+def alone(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function that already has a core to itself, so that it starts no threads and hands out no work."""
+    was_alone, _thread.alone = _is_alone(), True
+    try:
+        return function(*arguments)
+    finally:
+        _thread.alone = was_alone
+
+
 def n_threads() -> int:
-    """As many as TensorFlow may use for one operation."""
+    """As many as TensorFlow may use for one operation, unless WZFIT_THREADS says otherwise."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = tf.config.threading.get_intra_op_parallelism_threads() or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0))
-    return asked or cores or 1
+    asked = os.environ.get("WZFIT_THREADS") or os.environ.get("TF_NUM_INTRAOP_THREADS") or 0
+    return max(int(asked), 0) or tf.config.threading.get_intra_op_parallelism_threads() or cores or 1
 
 
 def in_threads(task: str, function: Callable[[Item], Result], items: Iterable[Item], total: int) -> Iterator[Result]:
-    """``map``, in order, with few items in flight at a time. Kernels release the interpreter lock."""
-    threads = n_threads()
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        items = iter(items)
+    """``map`` on all cores. Kernels release the interpreter lock."""
+    if _is_alone():
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(n_threads()) as pool:
+        yield from in_order(task, pool, function, items, total, in_flight=2 * n_threads())
+
+
+def in_order(
+    task: str, executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], total: int, in_flight: int
+) -> Iterator[Result]:
+    """``executor.map``, but it takes the items as they are needed and reports its progress."""
+    pending: deque[Future[Result]] = deque()
+    items = iter(items)
+    try:
         for done in range(total):
-            while len(pending) < min(2 * threads, total - done):
-                pending.append(pool.submit(function, next(items)))
+            while len(pending) < min(in_flight, total - done):
+                pending.append(executor.submit(function, next(items)))
             report(task, done, total)
             yield pending.popleft().result()
-    report(task, total, total)
+        report(task, total, total)
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _is_alone() -> bool:
+    return getattr(_thread, "alone", False)

@@ -18,10 +18,10 @@ NO_SOLUTION = "no solution under this model"
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """``weights`` is None if all are equal. Else it is scaled so that Σw = Σw², the effective number of events."""
+    """``weights`` are scaled so that Σw = Σw², the effective number of events. Equal weights become exactly 1."""
 
     rows: np.ndarray
-    weights: np.ndarray | None
+    weights: np.ndarray
     index: np.ndarray  # the events' numbers in their file
     skipped: dict[str, int]
 
@@ -100,9 +100,9 @@ def _lepton_cuts(measurement: Measurement, channel: Channel, columns: np.ndarray
     return cuts
 
 
-def _scaled(weights: np.ndarray) -> np.ndarray | None:
+def _scaled(weights: np.ndarray) -> np.ndarray:
     if not len(weights) or (np.ptp(weights) <= 1e-9 * abs(weights[0]) and weights[0] > 0):
-        return None
+        return np.ones(len(weights))
     if weights.sum() <= 0:
         raise ValueError(f"The events' weights add up to {weights.sum():g}; a fit needs a positive sum.")
     return weights * weights.sum() / (weights @ weights)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from wzfit.analyser.batches import in_threads
+from wzfit.analyser import batches
 from wzfit.analyser.placement import Collider, Placement, resonance_of
 from wzfit.analyser.rule import Rule, shifts_of
 from wzfit.analyser.survey import Survey
@@ -14,10 +16,25 @@ from wzfit.physics.tabulation import Grid, tabulate
 from wzfit.variables.measurement import Measurement
 
 
+_EVENTS_IN_A_TASK = 10_000
+
+
 def integrate_events(measurement: Measurement, rule: Rule, grid: Grid, events: np.ndarray, seed: int) -> np.ndarray:
-    """(events, grid points, monomials) for (events, observables), before selection and efficiency."""
+    """(events, grid points, monomials) for (events, observables), whatever the acceptance."""
+    executor = batches.chosen_executor()
+    if executor is None or not len(events):
+        return _integrate(measurement, rule, grid, seed, events)
+    task = partial(batches.alone, _integrate, measurement.without_acceptance, rule, grid, seed)
+    shares = np.array_split(events, -(-len(events) // _EVENTS_IN_A_TASK))
+    return np.concatenate(
+        list(batches.in_order("Integrating events", executor, task, shares, len(shares), len(shares)))
+    )
+
+
+def _integrate(measurement: Measurement, rule: Rule, grid: Grid, seed: int, events: np.ndarray) -> np.ndarray:
     process, variables, beams = measurement.process, measurement.variables, measurement.beams
-    place = Placement(variables, measurement.roles, process.pair_order, rule, beams.isr)
+    pairs = sorted(sorted(process.pair_order[i : i + 2]) for i in (0, 2))  # one order, so that channels share a kernel
+    place = Placement(variables, measurement.roles, (*pairs[0], *pairs[1]), rule, beams.isr)
     survey = Survey.of(beams, variables.nodes.survey_step, variables.nodes.survey_rays)
     collider = tensors(Collider(beams.sqrt_s / 2, beams.structure_function, survey))
     centre = process.resonance(grid.central_mass, grid.central_width)
@@ -37,7 +54,9 @@ def integrate_events(measurement: Measurement, rule: Rule, grid: Grid, events: n
 
     tables = np.empty((len(events), len(grid.masses), len(monomials(len(process.free_couplings)))))
     starts = range(0, len(events), rule.batch)
-    for start, table in zip(starts, in_threads("Integrating events", integrate, starts, len(starts)), strict=True):
+    for start, table in zip(
+        starts, batches.in_threads("Integrating events", integrate, starts, len(starts)), strict=True
+    ):
         tables[start : start + len(table)] = table
     return tables
 

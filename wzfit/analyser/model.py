@@ -136,6 +136,14 @@ class Model:
 NUMBERS = tuple(f.name for f in fields(Model) if str(f.type).startswith("float"))
 
 
+def model_of(given: Any) -> Model:
+    """A ``Model`` itself, or that of a ``FourFermionPDF``."""
+    model = getattr(given, "model", given)
+    if not isinstance(model, Model):
+        raise TypeError(f"Need a wzfit.Model or a FourFermionPDF, not {type(given).__name__}.")
+    return model
+
+
 def _number(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(

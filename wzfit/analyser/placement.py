@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from wzfit.analyser.rule import Rule, midpoints
 from wzfit.analyser.survey import Survey
-from wzfit.physics.arrays import Array, kernel, stored, where
+from wzfit.physics.arrays import Array, in_pieces, kernel, stored, where
 from wzfit.physics.beams import Radiation, StructureFunction
 from wzfit.physics.electroweak import off_shellness
 from wzfit.physics.tabulation import Points, pair_masses
@@ -81,11 +81,15 @@ class Placement:
         points = Points.of((first(energies[0]), first(energies[1])), few, first(cheap[0]))
         if rule.stride == 1:
             return points, tf.ones([observables.shape[0], 1], tf.float64)
-        weights, s1, s2 = (a[:, None] for a in cheap)
-        terms = weights / off_shellness(s1, s2, resonance.masses[:, None, None], resonance.widths[:, None, None])
-        sums = tf.reduce_sum(tf.reshape(stored(terms), [*terms.shape[:3], rule.stride, -1]), -1)
-        sums = tf.reduce_sum(sums, 2)
-        return points, tf.math.divide_no_nan(tf.reduce_sum(sums, -1), sums[..., 0])
+
+        def correction(*cheap: Array) -> Array:
+            weights, s1, s2 = (a[:, None] for a in cheap)
+            terms = weights / off_shellness(s1, s2, resonance.masses[:, None, None], resonance.widths[:, None, None])
+            sums = tf.reduce_sum(tf.reshape(stored(terms), [*terms.shape[:3], rule.stride, -1]), -1)
+            sums = tf.reduce_sum(sums, 2)
+            return tf.math.divide_no_nan(tf.reduce_sum(sums, -1), sums[..., 0])
+
+        return points, in_pieces(correction, cheap, 32 * rule.outer * rule.inner * resonance.masses.shape[0])
 
     def _radiated(self, measured: list[Array], nominal: Energies, radiation: Radiation) -> tuple[Energies, Array]:
         radiated = collision((nominal[0] * radiation.ray[0], nominal[1] * radiation.ray[1]))

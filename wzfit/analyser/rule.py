@@ -33,7 +33,8 @@ class Rule:
     def of(cls, measurement: Measurement, accuracy: float) -> Rule:
         variables, beams = measurement.variables, measurement.beams
         nodes = variables.nodes
-        effort = accuracy * max(1.0, beams.sqrt_s / 190) ** nodes.growth
+        efforts = np.log([nodes.effort[0], 1, *nodes.effort[1:]])
+        effort = accuracy * math.exp(np.interp(math.log(beams.sqrt_s), np.log([161, 190, 240, 365]), efforts))
         if not beams.isr:
             return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort), 1)
         amplitudes = _size(nodes.outer * nodes.inner / nodes.stride * effort, multiple_of=nodes.inner)

@@ -27,6 +27,7 @@ class Survey(NamedTuple):
         threshold = max(2 * math.log(beams.sqrt_s / 160), 0.15)
         body = np.linspace(_SOFT_LOSSES[-1], threshold, 1 + math.ceil(threshold / step))[1:]
         losses = -np.expm1(-np.array([*_SOFT_LOSSES, *body, *(threshold + np.array(_HARD_TAIL))]))
+        rays = round(rays * max(1.0, threshold / 0.6) ** 0.6)
         powers = losses ** (2 * h)
         return cls(np.concatenate([-powers[::-1], [0.0], powers]), (np.linspace(0, 1, rays) ** 2.5) ** h)
 

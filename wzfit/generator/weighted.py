@@ -25,6 +25,11 @@ class PhaseSpace:
     """Turns uniform numbers into points whose mean weight is the volume ∫ dx1 dx2 D(x1) D(x2) dΦ."""
 
     def __init__(self, process: Process, beams: Beams, max_cos_electron: float) -> None:
+        if process.forward_electrons and max_cos_electron >= 1:
+            raise ValueError(
+                f"With all diagrams, the cross-section of '{process.final_state}' diverges where a massless electron "
+                "runs along its beam. Set max_cos_electron, for example to 0.985 (10°), or use diagrams='CC03'."
+            )
         self._beams = beams
         self._channels = tuple(channels_of(process, max_cos_electron))
         self.dimensions = phase_space.DIMENSIONS + 2 + 2 * bool(beams.energy_spread)

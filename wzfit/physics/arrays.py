@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,8 @@ from tensorflow.compiler.tf2xla.python import xla
 
 Array = Any  # a float64 tensor, a NumPy array or a Python number
 Nested = TypeVar("Nested")
+
+_PIECE_BYTES = 4 * 2**20
 
 
 def _either(with_tensorflow: Callable[..., Array], with_numpy: Callable[..., Array]) -> Callable[..., Array]:
@@ -85,6 +87,20 @@ def stored(values: Nested) -> Nested:
     flat = tf.nest.flatten(values)
     kept = (xla.optimization_barrier(value)[0] if tf.is_symbolic_tensor(value) else value for value in flat)
     return tf.nest.pack_sequence_as(values, list(kept))
+
+
+def in_pieces(function: Callable[..., tf.Tensor], arrays: Sequence[tf.Tensor], row_bytes: int) -> tf.Tensor:
+    """Apply ``function`` to a few rows of the arrays at a time, when it needs ``row_bytes`` of memory for each row.
+
+    Large temporaries would miss the cache, and the system would map their pages afresh at each call.
+    """
+    n = arrays[0].shape[0]
+    rows = max(k for k in range(1, n + 1) if n % k == 0 and (k == 1 or k * row_bytes <= _PIECE_BYTES))
+    if rows == n:
+        return function(*arrays)
+    pieces = [tf.reshape(a, [n // rows, rows, *a.shape[1:]]) for a in arrays]
+    result = tf.map_fn(lambda piece: function(*piece), pieces, fn_output_signature=tf.float64)
+    return tf.reshape(result, [n, *result.shape[2:]])
 
 
 def tensors(values: Nested) -> Nested:

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from wzfit.physics.amplitude import monomials
-from wzfit.physics.arrays import Array, kernel, stored
+from wzfit.physics.arrays import Array, in_pieces, kernel, stored
 from wzfit.physics.corrections import coulomb
 from wzfit.physics.electroweak import off_shellness
 from wzfit.physics.process import Process
@@ -91,14 +91,14 @@ def _tabulator(process: Process, group_size: int) -> Callable[..., tf.Tensor]:
         """(..., points) to (groups, rows, group_size)."""
         return tf.transpose(tf.reshape(values, [-1, values.shape[-1] // group_size, group_size]), [1, 0, 2])
 
-    @kernel
-    def tabulator(points: Points, grid: Grid, orders: tf.Tensor, n_orders: tf.Tensor) -> tf.Tensor:
+    def sums_of(points: Points, grid: Grid, orders: tf.Tensor, n_orders: tf.Tensor) -> tf.Tensor:
         slow = grid.slow_masses[:, None], grid.slow_widths[:, None]
         fast = grid.masses[:, None], grid.widths[:, None]
 
+        particles = tf.reshape(points.components[2:], [4, 4, -1])
+
         def add_order(i: tf.Tensor, sums: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            momenta = stored(tf.gather(tf.reshape(points.components[2:], [4, 4, -1]), orders[i]))
-            momenta = [Vector(*tf.unstack(p)) for p in tf.unstack(momenta)]
+            momenta = [Vector(*tf.unstack(stored(particles[orders[i, position]]))) for position in range(4)]
             for parts in process.rates(points.beam_energies, momenta, *slow):
                 sums = [total + rate for total, rate in zip(sums, (r for part in parts for r in part), strict=True)]
             return i + 1, sums
@@ -119,5 +119,20 @@ def _tabulator(process: Process, group_size: int) -> Callable[..., tf.Tensor]:
             table += tf.matmul(*stored((factor, numerators)), transpose_b=True)
         table = tf.reshape(table, [-1, fast[0].shape[0], n_monomials, slow[0].shape[0]])
         return tf.reduce_sum(table * grid.lift[:, None, :], axis=-1)
+
+    @kernel
+    def tabulator(points: Points, grid: Grid, orders: tf.Tensor, n_orders: tf.Tensor) -> tf.Tensor:
+        def piece(groups: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+            components = stored(
+                tf.reshape(tf.slice(rows, [0, groups[0], 0], [18, groups.shape[0], group_size]), [18, -1])
+            )
+            return sums_of(Points(components, tf.reshape(weights, [-1])), grid, orders, n_orders)
+
+        rows, weights = (
+            tf.reshape(points.components, [18, -1, group_size]),
+            tf.reshape(points.weights, [-1, group_size]),
+        )
+        arrays = 40 + 3 * n_parts * (grid.masses.shape[0] + n_monomials * grid.slow_masses.shape[0])
+        return in_pieces(piece, [tf.range(weights.shape[0]), weights], 8 * group_size * arrays)
 
     return tabulator

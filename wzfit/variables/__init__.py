@@ -13,6 +13,7 @@ from wzfit.variables.leptonic import Leptonic
 from wzfit.variables.semileptonic import Semileptonic
 
 SETS = {variables.name: variables for variables in (Semileptonic(), HadronicEnergy(), FourJets(), Leptonic(), Angles())}
+DEFAULTS = (SETS["1a"], SETS["2"], SETS["3"])
 
 
 def by_name(name: str | int) -> VariableSet:
@@ -33,8 +34,8 @@ def by_observables(observables: Iterable[str]) -> VariableSet:
 
 def default_for(final_state: FinalState) -> VariableSet:
     """1a for a semileptonic state, 2 for a hadronic and 3 for a leptonic one."""
-    for name in ("1a", "2", "3"):
-        if SETS[name].roles(final_state) is not None:
-            return SETS[name]
-    needs = "; ".join(f"{name} needs {SETS[name].needs}" for name in ("1a", "2", "3"))
+    for variables in DEFAULTS:
+        if variables.roles(final_state) is not None:
+            return variables
+    needs = "; ".join(f"{variables.name} needs {variables.needs}" for variables in DEFAULTS)
     raise ValueError(f"No variable set applies to '{final_state}': {needs}.")

@@ -53,6 +53,13 @@ class Acceptance:
             weight[inside] = self.factor([column[inside] for column in columns])
         return weight
 
+    def probe(self) -> list[np.ndarray]:
+        """Always the same points of the box, some of them next to its faces."""
+        lower, upper = np.array(self.box).T[..., None]
+        u = np.random.default_rng(0).random((len(lower), 4096))
+        u[:, :1024] = np.clip(2 * u[:, :1024] - 0.5, 1e-9, 1 - 1e-9)
+        return list(lower + (upper - lower) * u)
+
     def _call(self, name: str, columns: Sequence[np.ndarray]) -> np.ndarray:
         result = np.asarray(getattr(self, name)(dict(zip(self.observables, map(np.array, columns), strict=True))))
         if result.shape not in ((), columns[0].shape):

@@ -26,7 +26,9 @@ class Angles(VariableSet):
     name = "angles"
     observables = ("cos_theta", "cos_1", "phi_1", "cos_2", "phi_2")
     needs = "the four fermions of a W pair"
-    nodes = Nodes(outer=64, inner=3, stride=1, born=192, growth=0.0, survey_step=0.1, survey_rays=3, survey_inner=2)
+    nodes = Nodes(
+        outer=192, inner=2, stride=1, born=192, effort=(3, 2, 6), survey_step=0.1, survey_rays=3, survey_inner=2
+    )
     n_free = 2
 
     def roles(self, final_state: FinalState) -> tuple[int, ...] | None:

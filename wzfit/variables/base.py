@@ -36,7 +36,7 @@ class Nodes(NamedTuple):
     inner: int  # values of the free numbers for each pair
     stride: int  # one pair in so many gets amplitudes
     born: int  # values of the free numbers without ISR
-    growth: float  # above 190 GeV, the nodes grow as this power of √s
+    effort: tuple[float, float, float]  # how many times as many nodes it takes at 161, 240 and 365 GeV as at 190
     survey_step: float  # in ln x, of the grid that finds the peaks in (x1, x2)
     survey_rays: int
     survey_inner: int

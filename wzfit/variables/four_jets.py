@@ -21,7 +21,9 @@ class FourJets(VariableSet):
     name = "2"
     observables = tuple(f"{angle}_j{jet}" for jet in (1, 2, 3, 4) for angle in ("cos", "phi"))
     needs = "four jets"
-    nodes = Nodes(outer=192, inner=1, stride=6, born=1, growth=2.2, survey_step=0.03, survey_rays=7, survey_inner=1)
+    nodes = Nodes(
+        outer=384, inner=1, stride=12, born=1, effort=(1, 1.5, 3), survey_step=0.025, survey_rays=9, survey_inner=1
+    )
     n_free = 0
     discrete = True
 

@@ -18,7 +18,9 @@ from wzfit.variables.semileptonic import Semileptonic
 class HadronicEnergy(Semileptonic):
     name = "1b"
     observables = (*Semileptonic.observables, "E_h")
-    nodes = Nodes(outer=128, inner=2, stride=4, born=2, growth=2.2, survey_step=0.03, survey_rays=7, survey_inner=2)
+    nodes = Nodes(
+        outer=128, inner=2, stride=4, born=2, effort=(0.75, 2, 8), survey_step=0.03, survey_rays=7, survey_inner=2
+    )
     discrete = True
 
     def measure(self, momenta: Sequence[Vector]) -> list[Array]:

@@ -25,7 +25,9 @@ class Leptonic(VariableSet):
     name = "3"
     observables = tuple(f"{quantity}_l{lepton}" for lepton in (1, 2) for quantity in ("E", "cos", "phi"))
     needs = "two charged leptons and two neutrinos"
-    nodes = Nodes(outer=384, inner=8, stride=2, born=1536, growth=3.2, survey_step=0.06, survey_rays=4, survey_inner=3)
+    nodes = Nodes(
+        outer=512, inner=16, stride=8, born=1536, effort=(1.5, 6, 24), survey_step=0.035, survey_rays=7, survey_inner=8
+    )
     n_free = 2
     normalisation_points = 2**21
 

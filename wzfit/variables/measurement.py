@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,7 +28,7 @@ class Measurement:
         final_state = self.process.final_state
         if self.variables.roles(final_state) is None:
             raise ValueError(f"Variable set {self.variables.name} needs {self.variables.needs}, not '{final_state}'.")
-        if self.max_cos_electron >= 1 and self.process.forward_electrons:
+        if self.acceptance.box and self.max_cos_electron >= 1 and self.process.forward_electrons:
             position = self.process.forward_electrons[0]
             cut = (
                 f"{name}=(-0.985, 0.985) in wzfit.space"
@@ -64,12 +64,13 @@ class Measurement:
     @property
     def accepts_everything(self) -> bool:
         whole = tuple(self.variables.limits(self.beams.sqrt_s).values())
-        return not self.beams.energy_spread and self.acceptance == Acceptance(self.variables.observables, whole)
+        cut = self.process.max_cos_electron < 1 or self.beams.energy_spread
+        return not cut and self.acceptance == Acceptance(self.variables.observables, whole)
 
-    @property
-    def without_acceptance(self) -> Hashable:
+    @cached_property
+    def without_acceptance(self) -> Measurement:
         """All that an event's integral depends on."""
-        return self.process, self.beams, self.variables, self.fold
+        return replace(self, acceptance=Acceptance((), ()))
 
     def within(self, box: Box) -> Measurement:
         return replace(self, acceptance=replace(self.acceptance, box=box))
@@ -89,10 +90,7 @@ class Measurement:
         """Refuse to fold an acceptance that tells the jets apart: it would shift M_W."""
         if len(self.assignments) == 1:
             return
-        lower, upper = np.array(self.acceptance.box).T[..., None]
-        u = np.random.default_rng(0).random((len(lower), 4096))
-        u[:, :1024] = np.clip(2 * u[:, :1024] - 0.5, 1e-9, 1 - 1e-9)  # some points on the faces of the box
-        weights = self.acceptance_by_assignment(list(lower + (upper - lower) * u))
+        weights = self.acceptance_by_assignment(self.acceptance.probe())
         if not np.allclose(weights, weights[0], atol=1e-6):
             raise ValueError(
                 "A folded density needs an acceptance that is symmetric in the jets, but the limits, selection or "

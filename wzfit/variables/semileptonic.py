@@ -26,7 +26,9 @@ class Semileptonic(VariableSet):
     name = "1a"
     observables: ClassVar[tuple[str, ...]] = ("E_l", "cos_l", "phi_l", "cos_j1", "phi_j1", "cos_j2", "phi_j2")
     needs = "a charged lepton, its neutrino and two jets"
-    nodes = Nodes(outer=256, inner=4, stride=4, born=384, growth=2.2, survey_step=0.04, survey_rays=6, survey_inner=1)
+    nodes = Nodes(
+        outer=256, inner=4, stride=4, born=384, effort=(1, 3, 8), survey_step=0.04, survey_rays=6, survey_inner=1
+    )
     n_free = 1
 
     def roles(self, final_state: FinalState) -> tuple[int, ...] | None:

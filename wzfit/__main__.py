@@ -1,0 +1,3 @@
+from wzfit.cli import main
+
+main(prog_name="wzfit")

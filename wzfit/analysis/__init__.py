@@ -1,0 +1,1 @@
+"""Fits, scans, toy studies, forecasts, calibration and plots."""

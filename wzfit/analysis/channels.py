@@ -1,0 +1,67 @@
+"""Which models describe the events of a file: one for each final state that a detector tells apart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from wzfit import variables as variable_sets
+from wzfit.analyser.model import Model
+from wzfit.events import Events
+from wzfit.physics.final_state import ELECTRON, JET, FinalState, is_quark
+
+TEN_DEGREES = math.cos(math.radians(10))
+
+
+def with_electron_cut(model_options: dict[str, Any]) -> dict[str, Any]:
+    """Keep electrons 10° from the beams, unless the options say otherwise."""
+    if ELECTRON in map(abs, FinalState.parse(model_options["final_state"]).particles):
+        return {"max_cos_electron": TEN_DEGREES} | model_options
+    return {name: value for name, value in model_options.items() if name != "max_cos_electron"}
+
+
+def models_for(events: Events, **options: Any) -> list[Model]:
+    """``variables`` and each of the ``cuts`` apply to the channels that they can apply to."""
+    told, cuts, only = options.pop("variables", None), options.pop("cuts", None) or {}, options.pop("final_state", None)
+    asked = variable_sets.by_name(told) if told else None
+    models = []
+    for state in [FinalState.parse(only)] if only else _final_states(events):
+        usable = [v for v in (asked, *variable_sets.DEFAULTS) if v is not None and v.roles(state) is not None]
+        if not usable or (state.w_order is None and str(options.get("diagrams")).upper() == "CC03"):
+            continue
+        kinds = {kind for name in usable[0].observables for kind in (name, name.rstrip("1234"))}
+        own = {"final_state": state, "variables": usable[0].name, "cuts": {n: c for n, c in cuts.items() if n in kinds}}
+        models.append(Model.of(sqrt_s=events.sqrt_s, **with_electron_cut(options | own)))
+    if not models or (asked and all(model.variables != asked.name for model in models)):
+        wanted = (
+            f"Variable set {asked.name} needs {asked.needs}" if asked else "No variable set and diagram set applies"
+        )
+        raise ValueError(f"{wanted}; the channels present are: {events.describe_channels()}.")
+    for name in cuts:
+        if all(name not in model.cuts for model in models):
+            known = dict.fromkeys(
+                o for model in models for o in variable_sets.by_name(str(model.variables)).observables
+            )
+            raise ValueError(f"Cannot cut on {name!r}: the observables are {', '.join(known)}.")
+    return models
+
+
+def _final_states(events: Events) -> list[FinalState]:
+    """W decays to quarks are summed if there are several kinds. A sample of one flavour keeps its own diagrams."""
+    groups: dict[tuple[int, ...], list[FinalState]] = {}
+    for channel in events.channels:
+        state = channel.final_state
+        if len(state.jets) == 2:
+            state = FinalState(tuple(state.particles[i] for i in state.leptons + state.neutrinos + state.jets))
+        summed = tuple(JET if is_quark(pdg) and state.w_order else pdg for pdg in state.particles)
+        groups.setdefault(summed, []).append(state)
+    return [states[0] if len(states) == 1 else FinalState(summed) for summed, states in groups.items()]
+
+
+def electron_notes(models: Sequence[Model]) -> list[str]:
+    cuts = {model.max_cos_electron for model in models} - {1.0}
+    return [
+        f"Electrons and positrons are kept {math.degrees(math.acos(cut)):.3g}° from the beams (max_cos_electron={cut:.6g})."
+        for cut in cuts
+    ]

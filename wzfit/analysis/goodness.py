@@ -1,0 +1,47 @@
+"""Goodness of fit: the data against events generated at the fitted parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from wzfit.analysis.likelihood import Term
+
+_REFERENCE_EVENTS = (2_000, 20_000)
+_MOST_BINS, _FEWEST_IN_A_BIN = 12, 10
+
+
+@dataclass(frozen=True)
+class Goodness:
+    """``p_value`` is the smallest of the tests' p-values times their number, and ``worst`` names that test."""
+
+    p_value: float
+    worst: str
+
+
+def goodness_of_fit(terms: Sequence[Term], values: np.ndarray) -> Goodness:
+    """χ² tests of each observable and of the density itself, which shows a wrong resolution or energy."""
+    tests = {}
+    for term in terms:
+        density = term.density
+        reference = density.sample(int(np.clip(len(term.rows), *_REFERENCE_EVENTS)), values, np.random.default_rng(0))
+        generated = Term(density, reference, np.ones(len(reference)), keep=False)
+        data, model = (np.column_stack([t.rows, t.densities(values)]).T for t in (term, generated))
+        for name, seen, expected in zip(
+            [*density.measurement.variables.observables, "density"], data, model, strict=True
+        ):
+            tests[f"{name} of {density.measurement.process.final_state}"] = _p_value(seen, term.weights, expected)
+    worst = min(tests, key=tests.__getitem__)
+    return Goodness(min(1.0, tests[worst] * len(tests)), worst)
+
+
+def _p_value(seen: np.ndarray, weights: np.ndarray, expected: np.ndarray) -> float:
+    """In bins of equal expected content. The weights are scaled so that their sum is the effective number of events."""
+    n_bins = int(np.clip(weights.sum() // _FEWEST_IN_A_BIN, 2, _MOST_BINS))
+    edges = np.quantile(expected, np.linspace(0, 1, n_bins + 1)[1:-1])
+    shares = np.bincount(np.searchsorted(edges, seen), weights, n_bins) / weights.sum()
+    variance = (1 / weights.sum() + 1 / len(expected)) / n_bins
+    return float(stats.chi2.sf(np.sum((shares - 1 / n_bins) ** 2) / variance, n_bins - 1))

@@ -1,0 +1,82 @@
+"""What every command does around its work: a quiet TensorFlow, progress bars, plain errors, and the output."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def working(scheduler: str | None = None, cache_gib: float | None = None) -> Iterator[None]:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # it announces itself whatever the log level
+    with plain_errors(), ExitStack() as stack:
+        from wzfit.analyser import batches, store
+
+        if cache_gib is not None:
+            store.cache.limit = int(cache_gib * 2**30)
+        if scheduler:
+            stack.enter_context(batches.running_on(stack.enter_context(_client(scheduler))))
+        stack.enter_context(batches.reporting_to(stack.enter_context(progress())))
+        yield
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, ModuleNotFoundError, FloatingPointError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+@contextmanager
+def progress() -> Iterator[Any]:
+    """A listener (task, done, total) that draws bars on a terminal, and else writes a line now and then."""
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    console = Console(stderr=True)
+    tasks: dict[str, TaskID] = {}
+    last_line = time.monotonic()
+
+    def listen(task: str, done: int, total: int | None) -> None:
+        nonlocal last_line
+        if task not in tasks:
+            tasks[task] = bars.add_task(task)
+        bars.update(tasks[task], completed=done, total=total, visible=done != total)
+        if not console.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            click.echo(f"{task}: {done / total:.0%}" if total else f"{task}: {done:,}", err=True)
+
+    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bars:
+        yield listen
+
+
+def show(text: object, record: dict[str, Any], as_json: bool) -> None:
+    click.echo(json.dumps(_without_nan(record), indent=1) if as_json else str(text))
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN, so a figure that does not exist becomes null."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _client(scheduler: str) -> Any:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("--scheduler needs dask.distributed, which the 'cluster' extra installs.") from error
+    return Client(scheduler, set_as_default=False)
