@@ -19,6 +19,7 @@ from wzfit.physics.tabulation import Grid
 from wzfit.variables.acceptance import Box
 from wzfit.variables.measurement import Measurement
 
+_MOST_POINTS = 2**23  # of a normalisation at the default accuracy
 _STEP = 1e-5  # of the differences that give the derivatives of the basis, a polynomial
 
 
@@ -114,9 +115,11 @@ class Density:
 
     def _sobol(self, grid: Grid) -> tuple[Measurement, Grid, int, int, int]:
         """The edges of an acceptance slow the convergence, so they get more points."""
-        wanted = self.measurement.variables.normalisation_points * self.expansion.accuracy
-        n_points = 2 ** round(math.log2(wanted * (1 if self.measurement.accepts_everything else 4)))
-        return self.measurement, grid, n_points, self.rule.amplitudes, self.seed
+        n_points: float = self.measurement.variables.normalisation_points
+        if not self.measurement.accepts_everything:
+            n_points = min(4 * n_points, _MOST_POINTS)
+        n_points *= 2.0 ** round(math.log2(self.expansion.accuracy))
+        return self.measurement, grid, int(n_points), self.rule.amplitudes, self.seed
 
     def _table(self, key: Hashable | None, integrate: Callable[[Grid], np.ndarray], window: Window) -> np.ndarray:
         def remembered(name: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:

@@ -15,6 +15,9 @@ from wzfit.physics.tabulation import Grid, Points, tabulate
 from wzfit.variables.measurement import Measurement
 
 N_BLOCKS = 8  # each is a complete rule, so their spread gives the error of their sum
+# Each Sobol point is repeated on this lattice in the two masses. The Breit-Wigners' large derivatives then cancel
+# point by point, which d ln σ/dM_W needs: an error of 10⁻⁴/GeV in it shifts a fitted mass by 0.4 MeV.
+_MASS_LATTICE = np.arange(4)[:, None] * np.array([1, 1]) / 4
 
 
 def cross_sections(measurement: Measurement, grid: Grid, n_points: int, group_size: int, seed: int) -> np.ndarray:
@@ -47,7 +50,8 @@ class _Sums:
         self._phase_space = phase_space_of(measurement)
         self._peak, self._grid = (grid.central_mass, grid.central_width), tensors(grid)
         self._group_size = min(group_size, BATCH)
-        self._counts = (self._phase_space.default_shares * n_points / N_BLOCKS).astype(int).clip(1)
+        self._lattice = _MASS_LATTICE if edges is None else np.zeros((1, 2))
+        self._counts = (self._phase_space.default_shares * n_points / N_BLOCKS).astype(int).clip(len(self._lattice))
 
     def run(self, task: str) -> Iterator[tuple[int, np.ndarray]]:
         return in_threads(task, self._sums, self._batches(), N_BLOCKS * -(-self._counts.sum() // BATCH))
@@ -57,7 +61,11 @@ class _Sums:
         engines = [qmc.Sobol(self._phase_space.dimensions, seed=random) for _ in self._counts]
         channel = np.repeat(np.arange(len(self._counts)), self._counts)
         for block in range(N_BLOCKS):
-            u = np.concatenate([engine.random(count) for engine, count in zip(engines, self._counts, strict=True)])
+            counts = self._counts // len(self._lattice)
+            u = np.concatenate([engine.random(count) for engine, count in zip(engines, counts, strict=True)])
+            u = np.repeat(u[:, None], len(self._lattice), axis=1)
+            u[..., 1:3] = (u[..., 1:3] + self._lattice) % 1
+            u = u.reshape(len(channel), -1)
             for start in range(0, len(u), BATCH):
                 yield block, u[start : start + BATCH], channel[start : start + BATCH]
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from scipy.special import ndtri
 
 from wzfit.physics import phase_space
-from wzfit.physics.arrays import Array, kernel, maximum, sqrt
+from wzfit.physics.arrays import Array, kernel, maximum, sqrt, stored
 from wzfit.physics.beams import Beams, Radiation, StructureFunction
 from wzfit.physics.channels import channels_of, tuned
 from wzfit.physics.phase_space import Channel
@@ -38,7 +38,7 @@ class PhaseSpace:
     def default_shares(self) -> np.ndarray:
         """Powers of two, to suit Sobol points, which add up to about one."""
         n_others = len(self._channels) - 2
-        other = 2.0 ** np.floor(np.log2((0.25 if n_others < 16 else 1.0) / n_others))
+        other = 2.0 ** np.floor(np.log2((0.125 if n_others < 8 else 0.25 if n_others < 16 else 1.0) / n_others))
         return np.array([0.5, 0.5] + [other] * n_others)
 
     def points(self, u: np.ndarray, channel: np.ndarray, shares: np.ndarray, m_w: float, gamma_w: float) -> Points:
@@ -76,7 +76,7 @@ def _sampler(untuned: tuple[Channel, ...], isr: bool) -> Callable[..., Points]:
         inverted = (channel._replace(order=tuple(map(channel.order.index, range(4)))) for channel in channels)
         own = tf.nest.map_structure(pick, *inverted)
         made = own.generate(s, u[1:9])
-        momenta = [_select(index, made) for index in own.order]
+        momenta = [Vector(*stored(_select(index, made).components)) for index in own.order]
         density = sum(shares[i] * channel.density(s, momenta) for i, channel in enumerate(channels))
         # Rounding leaves a few points in 10⁹ without a density, at the very edge of phase space.
         weights = tf.where(density > 0, weights / density, np.float64(0))

@@ -64,8 +64,7 @@ class Measurement:
     @property
     def accepts_everything(self) -> bool:
         whole = tuple(self.variables.limits(self.beams.sqrt_s).values())
-        cut = self.process.max_cos_electron < 1 or self.beams.energy_spread
-        return not cut and self.acceptance == Acceptance(self.variables.observables, whole)
+        return not self.beams.energy_spread and self.acceptance == Acceptance(self.variables.observables, whole)
 
     @cached_property
     def without_acceptance(self) -> Measurement:
