@@ -46,10 +46,8 @@ def bias_row(label, model, n):
     default, fine = (Likelihood([term]).minimise(truth) for term in terms)
     coarse_scores, fine_scores = (term.scores(truth)[:, 0] for term in terms)
     noise = np.std(coarse_scores - fine_scores) / np.std(fine_scores)
-    slopes = [t.density.log_gradients(t.density.rate_table((0, 0)).sum(0, keepdims=True), truth)[0, 0] for t in terms]
     error = 1e3 * fine.errors[0]
     bias = f"{1e3 * (default.values[0] - fine.values[0]):+.2f} ± {noise * error:.2f}"
-    of_normalisation = f"{-1e3 * (slopes[0] - slopes[1]) / np.var(fine_scores):+.2f}"
     reported = 1e3 * Likelihood(terms[:1]).numerical_errors(default)[0]
     return (
         label,
@@ -58,7 +56,6 @@ def bias_row(label, model, n):
         f"{error:.1f}",
         f"{noise:.1%}",
         bias,
-        of_normalisation,
         f"{reported:.2f}",
     )
 
@@ -105,7 +102,7 @@ says otherwise, the model is CC03 with ISR, at tree level and unfolded.
 - *Noise* is the rms difference of ∂ln p/∂θ between the two, over the rms of that derivative. It is the numerical
   scatter of a fitted θ in units of its statistical error. The aim is 3% or less.
 - *Bias* is the difference of the two fitted masses. Its error is what the noise alone explains. The aim is 0.5 MeV or
-  less. The part that comes from the normalisation does not fall with the number of events.
+  less.
 - `numerical_error` is what the default fit reports. It should be about the bias and its error, added in quadrature.
 """,
         "## M_W alone\n\nErrors and shifts are in MeV.",
@@ -117,7 +114,6 @@ says otherwise, the model is CC03 with ISR, at tree level and unfolded.
                 "statistical error",
                 "noise",
                 "bias",
-                "of which normalisation",
                 "`numerical_error`",
             ],
             bias_rows(),

@@ -14,7 +14,7 @@ EVERYTHING = ["m_w", "gamma_w", *COUPLINGS]
 
 
 def rows_of(label, events, floating, truth=TRUTH, **options):
-    result = wzfit.fit(events, floating, goodness=False, **{"m_w": M_W} | MADGRAPH | options)
+    result = wzfit.fit(events, floating, checks=False, **{"m_w": M_W} | MADGRAPH | options)
     for name, fitted in result.parameters.items():
         pull = (fitted.value - truth.get(name, 0.0)) / fitted.error
         yield (

@@ -29,7 +29,7 @@ COLUMNS = ["paper", "wzfit, whole sample", "events used", "error for 1,600 read"
 
 
 def fit(events, floating="m_w", **options):
-    return wzfit.fit(events, floating, goodness=False, **{"fold": False, "m_w": M_W} | MADGRAPH | options)
+    return wzfit.fit(events, floating, checks=False, **{"fold": False, "m_w": M_W} | MADGRAPH | options)
 
 
 def compared(paper, result):
@@ -83,7 +83,7 @@ def main():
         ),
     ]
     sherpa = wzfit.read(folder / "showered" / "sherpa_munuqq_ecm190.lhe.gz")
-    photons = [(v, wzfit.fit(sherpa, variables=v, fold=False, goodness=False, **INPUTS)) for v in ("1a", "1b")]
+    photons = [(v, wzfit.fit(sherpa, variables=v, fold=False, checks=False, **INPUTS)) for v in ("1a", "1b")]
     write_page(
         "paper",
         "The paper, reproduced",

@@ -11,6 +11,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "FourFermionPDF": "pdf",
     "Model": "analyser.model",
+    "calibrate": "analysis.calibration",
+    "read_calibration": "analysis.calibration",
+    "reweighted": "analysis.calibration",
     "cache": "analyser.store",
     "fit": "analysis.fit",
     "forecast": "analysis.forecast",
@@ -22,12 +25,13 @@ _HOMES = {
     "space": "pdf",
     "squared_amplitude": "physics.squared",
 }
-__all__ = sorted([*_HOMES, "plot"])
+_MODULES = {"detector": "detector", "plot": "analysis.plot"}
+__all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("wzfit.analysis.plot")
+    if name in _MODULES:
+        return importlib.import_module(f"wzfit.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module 'wzfit' has no attribute {name!r}")
     return getattr(importlib.import_module(f"wzfit.{_HOMES[name]}"), name)

@@ -13,7 +13,7 @@ from zfit.interface import ZfitData, ZfitParameter
 
 from wzfit import variables
 from wzfit.analyser import contraction, dataset
-from wzfit.analyser.model import Model
+from wzfit.analyser.model import PARAMETERS, Model
 from wzfit.events import Events
 from wzfit.physics import electroweak
 from wzfit.physics.beams import Beams
@@ -65,6 +65,7 @@ class FourFermionPDF(zfit.pdf.BasePDF):
             raise TypeError("obs must be a zfit.Space with limits, such as wzfit.space('1a', sqrt_s=190.0).")
         check_couplings(couplings or {}, options.get("coupling_scheme", Model.coupling_scheme))
         given = {"m_w": m_w, "gamma_w": gamma_w, **(couplings or {})}
+        given |= {key: options.pop(key) for key in PARAMETERS if key in options and key not in given}
         params = {key: value for key, value in given.items() if isinstance(value, ZfitParameter)}
         super().__init__(obs=obs, params=params, extended=extended, norm=norm, name=name, label=label)
 

@@ -5,38 +5,33 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from wzfit.analyser import normalisation
-from wzfit.analyser.event_integrals import integrate_events
+from wzfit.analyser.event_integrals import integrate_events, placements
 from wzfit.analyser.expansion import Expansion, Window
-from wzfit.analyser.rule import Rule
 from wzfit.analyser.store import cache, fingerprint
 from wzfit.generator.observed import generator_of
 from wzfit.physics.tabulation import Grid
 from wzfit.variables.acceptance import Box
 from wzfit.variables.measurement import Measurement
 
-_MOST_POINTS = 2**23  # of a normalisation at the default accuracy
+_MOST_POINTS = 2**22  # of a normalisation at the default accuracy
 _STEP = 1e-5  # of the differences that give the derivatives of the basis, a polynomial
 
 
 @dataclass(frozen=True)
 class Density:
-    """A table has shape (rows, masses, widths, monomials). ``values`` are those of ``expansion.names``.
+    """A table has shape (rows, masses, widths, depth). ``values`` are those of ``expansion.names``.
 
     Another ``seed`` gives an independent set of integration nodes.
     """
 
     measurement: Measurement
     expansion: Expansion
+    tau_ratio: float = 0.0
     seed: int = 0
-
-    @cached_property
-    def rule(self) -> Rule:
-        return Rule.of(self.measurement, self.expansion.accuracy * self.expansion.narrowness**2)
 
     def event_table(self, events: np.ndarray, window: Window, keep: bool = True) -> np.ndarray:
         """dσ/dφ of (n, observables), whatever the acceptance. Pass ``keep=False`` for events that are used once."""
@@ -47,9 +42,9 @@ class Density:
                 raise ValueError(
                     f"{self.measurement.variables.observables[column]} of row {row} is {events[row, column]}."
                 )
-            cache.check_room(8 * len(events) * len(grid.masses) * self.expansion.n_monomials)
+            cache.check_room(8 * len(events) * len(grid.masses) * self.expansion.depth)
             cache.events_integrated += len(events)
-            return integrate_events(self.measurement, self.rule, grid, events, self.seed)
+            return self._summed(lambda part: integrate_events(part, self._effort, grid, events, self.seed))
 
         return self._table(self._key(events) if keep else None, integrate, window)
 
@@ -63,11 +58,19 @@ class Density:
 
     def rate_table(self, window: Window) -> np.ndarray:
         """σ inside the acceptance, in blocks that add up to it."""
-        return self._table((self, "rate"), lambda grid: normalisation.cross_sections(*self._sobol(grid)), window)
+        return self._table(
+            (self, "rate"),
+            lambda grid: self._summed(lambda part: normalisation.cross_sections(part, grid, *self._sobol)),
+            window,
+        )
 
     def histogram_table(self, edges: dict[str, np.ndarray], window: Window) -> np.ndarray:
         key = (self, *((name, fingerprint(axis)) for name, axis in edges.items()))
-        return self._table(key, lambda grid: normalisation.histogram(*self._sobol(grid), edges), window)
+        return self._table(
+            key,
+            lambda grid: self._summed(lambda part: normalisation.histogram(part, grid, *self._sobol, edges)),
+            window,
+        )
 
     def basis(self, values: np.ndarray, window: Window) -> np.ndarray:
         return self.expansion.basis(values, self.expansion.ranges(window), self.expansion.sizes(window))
@@ -102,7 +105,22 @@ class Density:
         """(n, observables), drawn from the exact rate and not from its expansion."""
         self.expansion.window(values)
         m_w, gamma_w, monomials = self.expansion.at(values)
-        return generator_of(self.measurement, m_w, gamma_w, tuple(monomials)).generate(n, random).rows.T
+        scales = {
+            name: value
+            for name, value in zip(self.expansion.names, values, strict=True)
+            if name in self.expansion.scales
+        }
+        parts = self._parts(scales)
+        generators = [generator_of(part, m_w, gamma_w, tuple(monomials)) for _, part in parts]
+        if len(parts) == 1:
+            return generators[0].generate(n, random).rows.T
+        rates = np.array(
+            [factor * generator.cross_section for (factor, _), generator in zip(parts, generators, strict=True)]
+        )
+        counts = random.multinomial(n, rates / rates.sum())
+        return random.permutation(
+            np.concatenate([g.generate(k, random).rows.T for g, k in zip(generators, counts, strict=True)])
+        )
 
     def within(self, box: Box) -> Density:
         """The same density in the part of its acceptance that lies in ``box``."""
@@ -111,15 +129,33 @@ class Density:
         return replace(self, measurement=self.measurement.within(common))
 
     def _key(self, events: np.ndarray) -> Hashable:
-        return self.measurement.without_acceptance, self.expansion, self.seed, fingerprint(events)
+        return self.measurement.without_acceptance, self.expansion, self.tau_ratio, self.seed, fingerprint(events)
 
-    def _sobol(self, grid: Grid) -> tuple[Measurement, Grid, int, int, int]:
-        """The edges of an acceptance slow the convergence, so they get more points."""
-        n_points: float = self.measurement.variables.normalisation_points
-        if not self.measurement.accepts_everything:
-            n_points = min(4 * n_points, _MOST_POINTS)
-        n_points *= 2.0 ** round(math.log2(self.expansion.accuracy))
-        return self.measurement, grid, int(n_points), self.rule.amplitudes, self.seed
+    @property
+    def _effort(self) -> float:
+        return self.expansion.accuracy * self.expansion.narrowness**2
+
+    @property
+    def _sobol(self) -> tuple[int, int, int]:
+        """The number of points of a normalisation, the group size that shares the events' kernel, and the seed."""
+        measurement = self.measurement
+        n_points = measurement.variables.normalisation_points
+        n_points *= 1 if 175 < measurement.beams.sqrt_s < 300 else 4  # where events say less about M_W
+        smooth = measurement.accepts_everything and not measurement.process.forward_electrons
+        n_points *= 1 if smooth else 4  # the edges of an acceptance slow the convergence
+        n_points = min(n_points, _MOST_POINTS) * 2.0 ** round(math.log2(self.expansion.accuracy))
+        return int(n_points), placements(measurement, self._effort)[0].rule.amplitudes, self.seed
+
+    def _parts(self, scales: dict[str, float]) -> list[tuple[float, Measurement]]:
+        """The measurements that add up to this density, each with its factor."""
+        direct = replace(self.measurement, **scales)  # type: ignore[arg-type]
+        return [(1.0, direct), *([(self.tau_ratio, direct.of_taus)] if self.tau_ratio else [])]
+
+    def _summed(self, integrate: Callable[[Measurement], np.ndarray]) -> np.ndarray:
+        points = self.expansion.scale_points
+        return np.concatenate(
+            [sum(factor * integrate(part) for factor, part in self._parts(p)) for p in points], axis=-1
+        )
 
     def _table(self, key: Hashable | None, integrate: Callable[[Grid], np.ndarray], window: Window) -> np.ndarray:
         def remembered(name: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +22,8 @@ Window = tuple[int, int]  # along M_W and along Γ_W; (0, 0) holds the physical 
 
 _CENTRAL_MASS, _MASS_HALF_WIDTH = 80.3, 0.6
 _LOWEST_WIDTH, _WIDTH_RATIO, _CENTRAL_WIDTH = 1.55, 1.75, 2.05
+_SCALE_HALF_WIDTH, _N_SCALES = 0.02, 5
+SCALE_RANGE = (1 - _SCALE_HALF_WIDTH, 1 + _SCALE_HALF_WIDTH)
 _MARGIN = 1.02  # keeps arccos, whose derivative is singular at ±1, away from there
 
 
@@ -32,6 +36,7 @@ class Expansion:
     gamma_w: float | Literal["free", "standard"]
     width_convention: str = "fixed"
     accuracy: float = 1.0
+    scales: tuple[str, ...] = ()  # the free energy scales
 
     def __post_init__(self) -> None:
         if self.width_convention not in ("fixed", "running"):
@@ -45,11 +50,22 @@ class Expansion:
     @property
     def names(self) -> tuple[str, ...]:
         """The parameters, in the order in which the methods take their values."""
-        return *(name for name in ("m_w", "gamma_w") if getattr(self, name) == "free"), *self.process.free_couplings
+        return (
+            *(name for name in ("m_w", "gamma_w") if getattr(self, name) == "free"),
+            *self.process.free_couplings,
+            *self.scales,
+        )
 
     @property
-    def n_monomials(self) -> int:
-        return len(monomials(len(self.process.free_couplings)))
+    def depth(self) -> int:
+        """The length of a table's last axis: a series in each free scale, times the monomials of the couplings."""
+        return _N_SCALES ** len(self.scales) * len(monomials(len(self.process.free_couplings)))
+
+    @property
+    def scale_points(self) -> list[dict[str, float]]:
+        """The values of the free scales at which an integral is evaluated."""
+        values = itertools.product((1 + _SCALE_HALF_WIDTH * _nodes(_N_SCALES)).tolist(), repeat=len(self.scales))
+        return [dict(zip(self.scales, point, strict=True)) for point in values]
 
     @property
     def narrowness(self) -> float:
@@ -62,6 +78,8 @@ class Expansion:
         for name, value in given.items():
             if name in ("m_w", "gamma_w"):
                 check_w(name, value)
+            elif name in self.scales and not SCALE_RANGE[0] <= value <= SCALE_RANGE[1]:
+                raise ValueError(f"{name} = {value:g} is out of range: give a floating scale the limits {SCALE_RANGE}.")
             elif not math.isfinite(value):
                 raise ValueError(f"The parameter {name} is {value}.")
         along_mass = (given.get("m_w", _CENTRAL_MASS) - _CENTRAL_MASS) / (2 * self._mass_half_width) + 0.5
@@ -77,6 +95,9 @@ class Expansion:
                 position = (values[self.names.index(name)] - ranges[axis][0]) / (ranges[axis][1] * _MARGIN)
                 orders = tf.range(sizes[axis], dtype=tf.float64) if library is tf else np.arange(sizes[axis])
                 series.append(cos(orders * arccos(position)))
+        for name in self.scales:
+            position = (values[self.names.index(name)] - 1) / (_SCALE_HALF_WIDTH * _MARGIN)
+            series.append(cos(np.arange(_N_SCALES, dtype=float) * arccos(position)))
         basis = self.monomials(values)
         for factor in reversed(series):
             basis = library.reshape(factor[:, None] * basis, [-1])
@@ -123,8 +144,11 @@ class Expansion:
         return n_masses + extra if self.m_w == "free" else 1, 5 + extra if self.gamma_w == "free" else 1
 
     def coefficients(self, values: np.ndarray, window: Window) -> np.ndarray:
-        """From (n, grid points, monomials) to the series, (n, masses, widths, monomials)."""
+        """From (n, grid points, scale points × monomials) to the series, (n, masses, widths, depth)."""
         sizes = self.sizes(window)
+        if self.scales:
+            factors = [np.linalg.inv(_series(_N_SCALES))] * len(self.scales)
+            values = values @ functools.reduce(np.kron, [*factors, np.eye(self.depth // len(self.scale_points))]).T
         series = np.kron(*(np.linalg.inv(_series(n)) for n in sizes)) @ values
         return series.reshape(len(values), *sizes, values.shape[-1])
 

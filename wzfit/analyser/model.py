@@ -12,14 +12,16 @@ import numpy as np
 from wzfit import variables as variable_sets
 from wzfit.analyser.density import Density
 from wzfit.analyser.expansion import Expansion
+from wzfit.detector import Detector
 from wzfit.physics import electroweak
 from wzfit.physics.beams import Beams
 from wzfit.physics.couplings import COUPLING_NAMES
 from wzfit.physics.final_state import FinalState
 from wzfit.physics.process import Process
 from wzfit.variables.acceptance import Acceptance, Function, box_of
-from wzfit.variables.measurement import Measurement
+from wzfit.variables.measurement import SCALES, Measurement
 
+PARAMETERS = ("m_w", "gamma_w", *COUPLING_NAMES, *SCALES)
 _PROCESS_OPTIONS = {f.name for f in fields(Process)} - {"final_state", "fixed_couplings", "free_couplings"}
 
 
@@ -53,6 +55,10 @@ class Model:
     min_pair_mass: float = Process.min_pair_mass
     max_cos_electron: float = Process.max_cos_electron
     fold: bool = Measurement.fold
+    detector: Detector | str | None = None
+    lepton_energy_scale: float = 1.0
+    hadronic_energy_scale: float = 1.0
+    tau_ratio: float = 0.0
     selection: Function | None = None
     efficiency: Function | None = None
     accuracy: float = Expansion.accuracy
@@ -64,6 +70,7 @@ class Model:
         settle("final_state", str(FinalState.parse(self.final_state)))
         settle("diagrams", {"all": "all", "cc03": "CC03"}.get(str(self.diagrams).lower(), self.diagrams))
         settle("couplings", {name: _number(name, value) for name, value in self.couplings.items()})
+        settle("detector", Detector.of(self.detector) or None)
         settle("cuts", dict(self.cuts))
         for name in NUMBERS:
             if name != "gamma_w" or self.gamma_w is not None:
@@ -72,7 +79,9 @@ class Model:
             if getattr(self, name) not in (True, False):
                 raise ValueError(f"{name} is True or False, not {getattr(self, name)!r}.")
             settle(name, bool(getattr(self, name)))
-        self.expansion(), self.beams  # noqa: B018 - making them checks every number
+        if not 0 <= self.tau_ratio <= 1:
+            raise ValueError(f"tau_ratio = {self.tau_ratio:g} is out of range: τ → ℓνν gives about 0.176, a 15% share.")
+        self.expansion(), self.beams
 
     @classmethod
     def of(cls, **options: Any) -> Model:
@@ -97,10 +106,8 @@ class Model:
     def expansion(self, free: Iterable[str] = ()) -> Expansion:
         free = list(free)
         for name in free:
-            if name not in ("m_w", "gamma_w", *COUPLING_NAMES) or free.count(name) > 1:
-                raise ValueError(
-                    f"Cannot float {name!r}: name each of m_w, gamma_w, {', '.join(COUPLING_NAMES)} at most once."
-                )
+            if name not in PARAMETERS or free.count(name) > 1:
+                raise ValueError(f"Cannot float {name!r}: name each of {', '.join(PARAMETERS)} at most once.")
         process = Process(
             FinalState.parse(self.final_state),
             fixed_couplings=tuple((name, value) for name, value in sorted(self.couplings.items()) if name not in free),
@@ -108,7 +115,10 @@ class Model:
             **{name: getattr(self, name) for name in _PROCESS_OPTIONS},
         )
         gamma_w: Any = "free" if "gamma_w" in free else "standard" if self.gamma_w is None else self.gamma_w
-        return Expansion(process, "free" if "m_w" in free else self.m_w, gamma_w, self.width_convention, self.accuracy)
+        m_w: Any = "free" if "m_w" in free else self.m_w
+        return Expansion(
+            process, m_w, gamma_w, self.width_convention, self.accuracy, tuple(n for n in SCALES if n in free)
+        )
 
     def density(self, free: Iterable[str] = ()) -> Density:
         """The density as a function of the parameters named in ``free``."""
@@ -117,20 +127,35 @@ class Model:
         variables = variable_sets.by_name(self.variables) if self.variables else variable_sets.default_for(final_state)
         box = box_of(variables.limits(self.sqrt_s), self.cuts)
         acceptance = Acceptance(variables.observables, box, self.selection, self.efficiency)
-        measurement = Measurement(expansion.process, self.beams, variables, acceptance, self.fold)
+        scales = {name: 1.0 if name in expansion.scales else getattr(self, name) for name in SCALES}
+        detector = Detector.of(self.detector)
+        measurement = Measurement(expansion.process, self.beams, variables, acceptance, self.fold, detector, **scales)
         measurement.check_symmetry()
-        return Density(measurement, expansion)
+        if expansion.scales and "E_h" in variables.observables and measurement.smearing.has_core:
+            raise ValueError(
+                f"{expansion.scales[0]} cannot float in set 1b unless E_h has a resolution of 1 GeV or more: the density "
+                "is not smooth in it. Give a detector with such a hadronic_energy, or use set 1a."
+            )
+        if self.tau_ratio:
+            measurement.of_taus  # noqa: B018 - it refuses the channels that taus cannot join
+        return Density(measurement, expansion, self.tau_ratio)
 
     def values(self, names: Iterable[str]) -> np.ndarray:
         """The values of these parameters."""
         width = self.gamma_w or replace(self.expansion(), width_convention="fixed").mass_and_width(self.m_w, None)[1]
-        known = {"m_w": self.m_w, "gamma_w": width, **self.couplings}
+        known = {**vars(self), "gamma_w": width, **self.couplings}
         return np.array([known.get(name, 0.0) for name in names], dtype=float)
 
     def describe(self) -> dict[str, Any]:
         """Every setting as JSON can hold it. A function stands as its name."""
         functions = {name: _name_of(value) for name, value in vars(self).items() if callable(value)}
-        return vars(self) | functions | {"cuts": {name: list(map(float, cut)) for name, cut in self.cuts.items()}}
+        detector = {"detector": Detector.of(self.detector).describe() or None}
+        return (
+            vars(self)
+            | functions
+            | detector
+            | {"cuts": {name: list(map(float, cut)) for name, cut in self.cuts.items()}}
+        )
 
 
 NUMBERS = tuple(f.name for f in fields(Model) if str(f.type).startswith("float"))
@@ -147,7 +172,7 @@ def model_of(given: Any) -> Model:
 def _number(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(
-            f"{name} must be a number here, not {type(value).__name__}. Only M_W, Γ_W and couplings can float."
+            f"{name} must be a number here, not {type(value).__name__}. Only masses and widths of the W, couplings and energy scales can float."
         )
     return float(value)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.stats import qmc
@@ -58,7 +58,10 @@ class _Sums:
 
     def _batches(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         random = np.random.default_rng(self._seed)
-        engines = [qmc.Sobol(self._phase_space.dimensions, seed=random) for _ in self._counts]
+        engines = [
+            qmc.Sobol(self._phase_space.dimensions + self._measurement.smearing.dimensions, seed=random)
+            for _ in self._counts
+        ]
         channel = np.repeat(np.arange(len(self._counts)), self._counts)
         for block in range(N_BLOCKS):
             counts = self._counts // len(self._lattice)
@@ -72,20 +75,29 @@ class _Sums:
     def _sums(self, batch: tuple[int, np.ndarray, np.ndarray]) -> tuple[int, np.ndarray]:
         block, u, channel = batch
         measurement = self._measurement
-        padded = np.resize(u, (BATCH, u.shape[1])).T, np.resize(channel, BATCH)
-        points = self._phase_space.points(*padded, self._counts, *self._peak)
-        weights = points.weights.numpy() * (np.arange(BATCH) < len(u)) / (N_BLOCKS * self._counts.sum())
+        weights = (np.arange(BATCH) < len(u)) / (N_BLOCKS * self._counts.sum())
+        u = np.resize(u, (BATCH, u.shape[1])).T
+        points = self._phase_space.points(u, np.resize(channel, BATCH), self._counts, *self._peak)
+        points, u = Points(points.components, points.weights.numpy() * weights), u[self._phase_space.dimensions :]
         if self._edges:
-            return block, self._binned(points, weights)
-        if not measurement.accepts_everything:
-            weights *= measurement.acceptance_by_assignment(observe(measurement, points)).mean(axis=0)
-        return block, self._tabulate(Points(points.components, weights)).sum(axis=0, keepdims=True)
+            return block, self._binned(points, u)
+        orders = _mirror_images(measurement)
+        if measurement.accepts_everything:
+            return block, self._tabulate(points, orders).sum(axis=0, keepdims=True) / len(orders)
+        sums = np.zeros(())
+        for order in orders:
+            image = points.reordered(order)
+            observables, weights = observe(measurement, image, u)
+            weights = weights * points.weights * measurement.acceptance_by_assignment(observables).mean(axis=0)
+            sums = sums + self._tabulate(Points(image.components, weights)).sum(axis=0, keepdims=True)
+        return block, sums / len(orders)
 
-    def _binned(self, points: Points, weights: np.ndarray) -> np.ndarray:
+    def _binned(self, points: Points, u: np.ndarray) -> np.ndarray:
         """Sort the points by bin and fill each bin up to whole groups, which are what the kernel sums."""
         assert self._edges
         measurement, size = self._measurement, self._group_size
-        observables = observe(measurement, points)
+        observables, weights = observe(measurement, points, u)
+        weights = weights * points.weights
         assignments = [measurement.relabelled(observables, assignment) for assignment in measurement.assignments]
         columns = np.array(assignments)[np.arange(BATCH) % len(assignments), :, np.arange(BATCH)].T
         named = dict(zip(measurement.variables.observables, columns, strict=True))
@@ -103,5 +115,19 @@ class _Sums:
         np.add.at(result, np.repeat(np.arange(len(groups)), groups), np.concatenate(sums)[: groups.sum()])
         return result
 
-    def _tabulate(self, points: Points) -> np.ndarray:
-        return tabulate(self._measurement.process, points, self._grid, self._group_size).numpy()
+    def _tabulate(self, points: Points, orders: Sequence[tuple[int, ...]] = ((0, 1, 2, 3),)) -> np.ndarray:
+        return tabulate(self._measurement.process, points, self._grid, self._group_size, orders).numpy()
+
+
+def _mirror_images(measurement: Measurement) -> list[tuple[int, ...]]:
+    """Swaps within the resonant pairs. Averaging over them cancels most of the variation with the decay angles.
+
+    A swap would move a photon pole away from its channel, so none is made where such a pole is steep.
+    """
+    process = measurement.process
+    has_pairs = any(map(process.photon_pairs, process.final_state.flavours))
+    if (has_pairs and process.min_pair_mass < 5) or measurement.max_cos_electron > 0.99:
+        return [(0, 1, 2, 3)]
+    a, b, c, d = process.pair_order
+    swaps: list[dict[int, int]] = [{}, {a: b, b: a}, {c: d, d: c}, {a: b, b: a, c: d, d: c}]
+    return [tuple(swap.get(i, i) for i in range(4)) for swap in swaps]

@@ -12,12 +12,13 @@ import tensorflow as tf
 
 from wzfit.analyser.rule import Rule, midpoints
 from wzfit.analyser.survey import Survey
-from wzfit.physics.arrays import Array, in_pieces, kernel, stored, where
+from wzfit.physics.arrays import Array, clip, in_pieces, kernel, stored, where
 from wzfit.physics.beams import Radiation, StructureFunction
 from wzfit.physics.electroweak import off_shellness
 from wzfit.physics.tabulation import Points, pair_masses
 from wzfit.physics.vectors import Vector, collision
 from wzfit.variables.base import Peak, VariableSet
+from wzfit.variables.smearing import Smearing
 
 _BROADENING = 1.3  # of the peaks that guide the nodes, which serve a whole window of masses
 
@@ -26,6 +27,7 @@ Energies = tuple[Array, Array]
 
 class Collider(NamedTuple):
     beam_energy: Array
+    energy_spread: Array
     structure: StructureFunction
     survey: Survey
 
@@ -40,13 +42,16 @@ class Resonance(NamedTuple):
 
 @dataclass(frozen=True)
 class Placement:
-    """All that shapes the kernel."""
+    """All that shapes the kernel. With ``tail``, the nodes are weighted by that part of the transfer function of E_h."""
 
     variables: VariableSet
     roles: tuple[int, ...]
     pair_order: tuple[int, ...]
     rule: Rule
     isr: bool
+    spread: bool
+    smearing: Smearing
+    tail: bool
 
     def __call__(
         self, observables: Array, shifts: Array, collider: Collider, resonance: Resonance
@@ -62,17 +67,32 @@ class Placement:
     ) -> tuple[Points, Array]:
         rule, peak = self.rule, resonance.peak
         measured = [column[:, None, None] for column in tf.unstack(observables, axis=1)]
-        (u_hardness, u_share), free = rule.points(self.variables, shifts)
+        smearing = self.smearing.without_hadronic_energy if self.tail else self.smearing
+        (u_hardness, u_share, *more), free = rule.points(self.variables, smearing.dimensions + 2 * self.spread, shifts)
+        u = iter(more)
+        true, weights, of_momenta = smearing.true(measured, collider.beam_energy, u)
+        true = stored(true) if smearing else true
+        weights = weights * np.float64((rule.inner if self.variables.discrete else 1) / (rule.outer * rule.inner))
         energies = (collider.beam_energy + 0 * u_hardness,) * 2
-        weights = np.float64((rule.inner if self.variables.discrete else 1) / (rule.outer * rule.inner))
+        if self.spread:
+            electron, positron = (
+                tf.math.ndtri(clip(next(u), 1e-9, 1 - 1e-9)) * collider.energy_spread for _ in range(2)
+            )
+            energies = stored((energies[0] * (1 + electron), energies[1] * (1 + positron)))
         if self.isr:
-            found = self._survey([column[..., None] for column in measured], collider, peak)
-            placed = stored(collider.survey.place(found, u_hardness[:, 0], 1 - abs(2 * u_share[:, 0] - 1)))
+            guess = [column[..., None] for column in smearing.guess(measured, collider.beam_energy)]
+            found = self._survey(guess, collider, Peak(peak.pole, peak.width * smearing.blur))
+            doubt = 0.3 if smearing else 1e-3
+            placed = stored(collider.survey.place(found, doubt, u_hardness[:, 0], 1 - abs(2 * u_share[:, 0] - 1)))
             hardness, share, jacobian = (a[:, None] for a in placed)
-            energies, density = self._radiated(measured, energies, Radiation(collider.structure, hardness, share))
+            energies, density = self._radiated(true, energies, Radiation(collider.structure, hardness, share))
             weights = stored(weights * density * jacobian)
-        momenta, cheap = self._solved(measured, energies, weights, free, peak)
-        cheap = stored(cheap)
+        momenta, (weights, *masses) = self._solved(true, energies, weights, free, peak)
+        if self.smearing:
+            by_role = [momenta[position] for position in self.roles]
+            tail = self.smearing.tail(measured[7], by_role[2].e + by_role[3].e) if self.tail else 1.0
+            weights = where(weights > 0, weights * of_momenta(by_role) * tail, 0.0)
+        cheap = stored((weights, *masses))
 
         def first(a: Array) -> Array:
             return a if a.shape[-1] == 1 else a[..., : rule.outer // rule.stride]

@@ -14,8 +14,9 @@ import numpy as np
 from wzfit.analyser.lattice import lattice
 from wzfit.generator.weighted import BATCH
 from wzfit.physics.arrays import Array, fraction
+from wzfit.physics.beams import Beams
 from wzfit.variables.base import VariableSet
-from wzfit.variables.measurement import Measurement
+from wzfit.variables.smearing import Smearing
 
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
 _SIZES = sorted(size for k in range(21) for size in (2**k, 3 * 2**k))  # the smaller ones divide BATCH
@@ -30,15 +31,17 @@ class Rule:
     stride: int
 
     @classmethod
-    def of(cls, measurement: Measurement, accuracy: float) -> Rule:
-        variables, beams = measurement.variables, measurement.beams
+    def of(cls, variables: VariableSet, beams: Beams, smearing: Smearing, accuracy: float) -> Rule:
         nodes = variables.nodes
         efforts = np.log([nodes.effort[0], 1, *nodes.effort[1:]])
         effort = accuracy * math.exp(np.interp(math.log(beams.sqrt_s), np.log([161, 190, 240, 365]), efforts))
-        if not beams.isr:
+        effort *= smearing.effort * (2 if beams.energy_spread else 1)
+        if not (beams.isr or smearing or beams.energy_spread):
             return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort), 1)
-        amplitudes = _size(nodes.outer * nodes.inner / nodes.stride * effort, multiple_of=nodes.inner)
-        return cls(amplitudes // nodes.inner * nodes.stride, nodes.inner, nodes.stride)
+        # Smeared outer nodes all differ, so they no longer make up for each other's coarse inner nodes.
+        inner, stride = (16, 8) if smearing and not variables.discrete else (nodes.inner, nodes.stride)
+        amplitudes = _size(nodes.outer * nodes.inner / nodes.stride * effort, multiple_of=inner)
+        return cls(amplitudes // inner * stride, inner, stride)
 
     @property
     def amplitudes(self) -> int:
@@ -49,10 +52,10 @@ class Rule:
         """Events in a call of the kernels."""
         return max(BATCH // self.amplitudes, 1)
 
-    def points(self, variables: VariableSet, shifts: Array) -> tuple[list[Array], list[Array]]:
-        """The outer coordinates, (events, 1, outer), and the free numbers, (events, inner, outer)."""
+    def points(self, variables: VariableSet, n_more: int, shifts: Array) -> tuple[list[Array], list[Array]]:
+        """Two outer coordinates for the radiation and ``n_more`` others, (events, 1, outer), and the free numbers, (events, inner, outer)."""
         n_free = 0 if variables.discrete else variables.n_free
-        coordinates = ((False, 1.0), *[(True, 1.0)] * n_free, (False, 0.3))
+        coordinates = ((False, 1.0), *[(True, 1.0)] * n_free, (False, 0.3), *[(False, 0.5)] * n_more)
         nodes = lattice(self.outer, self.inner, self.stride, coordinates)
         shifted = [fraction(coordinate + shifts[:, i, None, None]) for i, coordinate in enumerate(nodes)]
         return [shifted[0], *shifted[1 + n_free :]], shifted[1 : 1 + n_free] or midpoints(self.inner)

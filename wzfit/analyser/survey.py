@@ -31,14 +31,15 @@ class Survey(NamedTuple):
         powers = losses ** (2 * h)
         return cls(np.concatenate([-powers[::-1], [0.0], powers]), (np.linspace(0, 1, rays) ** 2.5) ** h)
 
-    def place(self, found: Array, u_hardness: Array, u_share: Array) -> tuple[Array, Array, Array]:
+    def place(self, found: Array, doubt: float, u_hardness: Array, u_share: Array) -> tuple[Array, Array, Array]:
         """Hardness, share and Jacobian of nodes whose density follows ``found``, of shape (events, share, hardness).
 
-        The density is bilinear between the knots, and flatter than ``found``, so as to feed the tails.
+        The density is bilinear between the knots, and flatter than ``found`` so as to feed the tails. A share ``doubt``
+        follows the radiation alone.
         """
         widths = _trapezoid(self.share)[:, None] * _trapezoid(self.hardness)
         mass = found * widths
-        mass = mass + 1e-4 / mass.shape[2] * tf.reduce_max(mass, [1, 2], keepdims=True) + 1e-200
+        mass = mass / (tf.reduce_sum(mass, [1, 2], keepdims=True) + 1e-200) + doubt * widths / 2 + 3e-5 / mass.shape[2]
         rows = tf.reduce_sum(mass, 1, keepdims=True)
         density = stored(mass / (sqrt(sqrt(rows)) * widths))
         marginal = tf.einsum("esh,s->eh", density, _trapezoid(self.share))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wzfit.analyser.model import model_of
-from wzfit.analysis.fit import names_of
+from wzfit.analysis.terms import names_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,13 +32,17 @@ def generate(
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
     if n_events < 1:
         raise ValueError(f"Cannot write {n_events} events: ask for at least one.")
+    if model.detector or model.tau_ratio or {model.lepton_energy_scale, model.hadronic_energy_scale} != {1.0}:
+        raise ValueError("A Les Houches file holds true momenta. For events as a detector sees them, use pdf.sample.")
     expansion = model.expansion()
     process, (m_w, gamma_w, monomials) = expansion.process, expansion.at(np.zeros(0))
     measurement = model.density().measurement if model.cuts or model.selection or model.efficiency else None
     phase_space = PhaseSpace(process, model.beams, (measurement or process).max_cos_electron)
 
     def accept(points: Points, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        weights = measurement.acceptance.weight(observe(measurement, points)) if measurement else np.ones(())
+        weights = (
+            measurement.acceptance.weight(observe(measurement, points, np.zeros(0))[0]) if measurement else np.ones(())
+        )
         return weights, points.components.numpy()
 
     random = np.random.default_rng(seed)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from iminuit import Minuit
 
 from wzfit.analyser.density import Density, flat
-from wzfit.analyser.expansion import Window
+from wzfit.analyser.expansion import SCALE_RANGE, Window
 from wzfit.physics.electroweak import MASS_RANGE, WIDTH_RANGE
+from wzfit.variables.measurement import SCALES
 
-_LIMITS = {"m_w": MASS_RANGE, "gamma_w": WIDTH_RANGE}
+_LIMITS = {"m_w": MASS_RANGE, "gamma_w": WIDTH_RANGE} | dict.fromkeys(SCALES, SCALE_RANGE)
 _ERRORS_OF_ONE_EVENT = {"m_w": 2.0, "gamma_w": 4.0, "cWWW": 300.0, "cW": 300.0, "cB": 1000.0}  # roughly; others are 1
+_ERRORS_OF_ONE_EVENT |= dict.fromkeys(SCALES, 0.03)
 _RECHECKED_EVENTS = 1600  # at least so many are integrated again, on other nodes, for the numerical error
 
 
@@ -24,6 +26,7 @@ class Term:
     density: Density
     rows: np.ndarray
     weights: np.ndarray
+    index: np.ndarray | None = None  # the events' numbers in their file
     keep: bool = True
     tables: dict[Window, np.ndarray] = field(default_factory=dict, repr=False)
 
@@ -36,7 +39,7 @@ class Term:
 
     def only(self, kept: np.ndarray) -> Term:
         tables = {window: table[np.append(kept, True)] for window, table in self.tables.items()}
-        return Term(self.density, self.rows[kept], self.weights[kept], self.keep, tables)
+        return Term(self.density, self.rows[kept], self.weights[kept], keep=self.keep, tables=tables)
 
     def densities(self, values: np.ndarray) -> np.ndarray:
         window = self.density.expansion.window(values)
@@ -70,23 +73,26 @@ class Estimate:
 
 
 class Likelihood:
-    """-ln L of terms that share their parameters."""
+    """-ln L of terms that share their parameters, with Gaussian ``constraints`` given as name -> (mean, sigma)."""
 
     errordef = Minuit.LIKELIHOOD
 
-    def __init__(self, terms: Sequence[Term]) -> None:
+    def __init__(self, terms: Sequence[Term], constraints: Mapping[str, tuple[float, float]] | None = None) -> None:
+        self.constraints = dict(constraints or {})
         self.terms = terms
         self.names = terms[0].density.expansion.names
 
     def __call__(self, values: np.ndarray) -> float:
         # The floor only keeps a search alive; a minimum that relies on it is reported as invalid.
-        return -sum(float(term.weights @ np.log(np.maximum(term.densities(values), 1e-300))) for term in self.terms)
+        events = sum(float(term.weights @ np.log(np.maximum(term.densities(values), 1e-300))) for term in self.terms)
+        pulls = ((values[self.names.index(name)] - mean) / sigma for name, (mean, sigma) in self.constraints.items())
+        return sum(pull * pull / 2 for pull in pulls) - events
 
     def minimise(self, start: np.ndarray, fixed: str | None = None) -> Estimate:
         minuit = Minuit(self, start, name=self.names)
         n_events = sum(len(term.rows) for term in self.terms)
         minuit.errors = [_ERRORS_OF_ONE_EVENT.get(name, 1.0) / np.sqrt(n_events + 100) for name in self.names]
-        minuit.limits = [_LIMITS.get(name) for name in self.names]
+        minuit.limits = [_LIMITS.get(name, (-np.inf, np.inf)) for name in self.names]
         minuit.tol = 0.01
         if fixed:
             minuit.fixed[fixed] = True
@@ -95,7 +101,8 @@ class Likelihood:
         covariance = np.full((len(values),) * 2, np.nan) if minuit.covariance is None else np.array(minuit.covariance)
         if any(np.ptp(term.weights) > 0 for term in self.terms):
             weighted = np.concatenate([term.scores(values) * term.weights[:, None] for term in self.terms])
-            covariance = covariance @ weighted.T @ weighted @ covariance
+            priors = np.diag([self.constraints.get(name, (0.0, np.inf))[1] ** -2 for name in self.names])
+            covariance = covariance @ (weighted.T @ weighted + priors) @ covariance
         return Estimate(values, covariance, self._status(minuit, values), minuit)
 
     def numerical_errors(self, estimate: Estimate) -> np.ndarray:

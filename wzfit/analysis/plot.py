@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
+from wzfit.analysis.calibration import Calibration
 from wzfit.analysis.result import FitResult
 from wzfit.analysis.scan import Scan
 from wzfit.analysis.study import Study
@@ -97,6 +98,24 @@ def projections(result: FitResult, channel: int = 0, bins: int = 20) -> Figure:
                 xlim=edges[[0, -1]],
             )
         panels[0].legend(loc="upper left", title=result.channels[channel].model.final_state)
+    return figure
+
+
+def calibration(line: Calibration) -> Figure:
+    """Fitted minus true mass against the true one, with the straight line and its error."""
+    true, fitted, errors = np.array(line.points).T
+    x = np.linspace(true.min() - 0.1, true.max() + 0.1, 50)
+    shift, band = line.fitted(x) - x, line.error_at(x)
+    with _panels(1) as (figure, (axes,)):
+        text = (
+            f"slope {line.slope:.3f} ± {line.slope_error:.3f}\noffset {line.offset:+.3f} ± {line.offset_error:.3f} GeV"
+        )
+        axes.fill_between(x, shift - band, shift + band, color="C0", alpha=0.25)
+        axes.plot(x, shift, color="C0", label=text)
+        axes.errorbar(true, fitted - true, errors, fmt="ko", label="Simulation")
+        axes.set(xlabel=f"True {_label('m_w')}", ylabel="Fitted − true [GeV]")
+        axes.margins(x=0, y=0.6)
+        axes.legend(loc="upper right")
     return figure
 
 

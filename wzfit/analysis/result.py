@@ -13,7 +13,12 @@ from wzfit.analyser.model import Model
 from wzfit.analysis.goodness import Goodness
 from wzfit.analysis.likelihood import Estimate, Likelihood
 from wzfit.analysis.scan import Scan, scan
+from wzfit.analysis.systematics import Shift
 from wzfit.physics.electroweak import to_running_width
+
+UNCALIBRATED = (
+    "UNCALIBRATED: four real jets give a mass that is too low. Correct it with wzfit calibrate and --calibration."
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,16 @@ class Fitted:
 
     def __str__(self) -> str:
         return f"{self.value:.4f} ± {self.error:.4f} (stat.) ± {self.numerical_error:.4f} (num.)"
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    value: float
+    error: float
+    calibration_error: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.4f} ± {self.error:.4f} (stat.) ± {self.calibration_error:.4f} (calibration)"
 
 
 @dataclass(frozen=True)
@@ -43,11 +58,12 @@ class FitResult:
     n_read: int
     skipped: dict[str, int]
     goodness: Goodness | None
-    systematics: dict[str, dict[str, float]]  # a stated change of an input -> the shift of each parameter
+    systematics: dict[str, Shift]
     header: Mapping[str, float]
     notes: Sequence[str]
     likelihood: Likelihood = field(repr=False)
     estimate: Estimate = field(repr=False)
+    calibrated: Calibrated | None = None
 
     @property
     def valid(self) -> bool:
@@ -110,7 +126,8 @@ class FitResult:
             "covariance": self.covariance.tolist(),
             "m_w": self.masses,
             "goodness_of_fit": self.goodness and asdict(self.goodness),
-            "systematics": self.systematics,
+            "systematics": {name: asdict(shift) for name, shift in self.systematics.items()},
+            "calibrated": self.calibrated and asdict(self.calibrated),
             "channels": [
                 {"used": c.n_used, "status": c.status, "parameters": numbers(c.parameters)} | _particular(c.model)
                 for c in self.channels
@@ -122,6 +139,7 @@ class FitResult:
 
     def __str__(self) -> str:
         lines = [] if self.valid else [f"THE FIT IS NOT VALID: {self.estimate.status}."]
+        lines += [f"Calibrated m_w = {self.calibrated}. Before calibration:"] if self.calibrated else []
         lines += [f"{name} = {fitted}" for name, fitted in self.parameters.items()]
         lines.append(
             "M_W is {fixed_width:.4f} GeV with a fixed width, {running_width:.4f} GeV with a running one (LEP, PDG).".format(
@@ -131,8 +149,7 @@ class FitResult:
         if self.goodness:
             verdict = "THE MODEL DOES NOT DESCRIBE THE EVENTS; " if self.goodness.p_value < 1e-3 else ""
             lines.append(f"Goodness of fit: p = {self.goodness.p_value:.2g} ({verdict}worst: {self.goodness.worst}).")
-        for change, shifts in self.systematics.items():
-            lines.append(f"With {change}: " + ", ".join(f"{name} {shift:+.4f}" for name, shift in shifts.items()))
+        lines += [f"With {name} higher by {shift}" for name, shift in self.systematics.items()]
         lines += ["", f"Events: {self.n_read:,} read, {self.n_used:,} used."]
         lines += [f"  {count:,} left out: {reason}" for reason, count in self.skipped.items()]
         for channel in self.channels:

@@ -123,7 +123,7 @@ class Journal:
             self.append(header)
             return
         stored = read_study(path)
-        if changes := _differences(stored.header["settings"], json.loads(json.dumps(header["settings"]))):
+        if changes := differences(stored.header["settings"], json.loads(json.dumps(header["settings"]))):
             raise ValueError(
                 f"{path} holds a study with other settings ({'; '.join(changes)}). Repeat those to resume it, choose "
                 "another name, or overwrite it (--overwrite)."
@@ -138,7 +138,7 @@ class Journal:
             os.fsync(file.fileno())
 
 
-def _differences(stored: Any, asked: Any, name: str = "") -> list[str]:
+def differences(stored: Any, asked: Any, name: str = "") -> list[str]:
     if isinstance(stored, dict) and isinstance(asked, dict):
-        return [d for key in stored | asked for d in _differences(stored.get(key), asked.get(key), f"{name} {key}")]
+        return [d for key in stored | asked for d in differences(stored.get(key), asked.get(key), f"{name} {key}")]
     return [] if stored == asked else [f"{name.strip()} is {stored} there and {asked} here"]

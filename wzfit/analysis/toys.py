@@ -17,9 +17,9 @@ from wzfit import __version__
 from wzfit.analyser import batches
 from wzfit.analyser.density import Density
 from wzfit.analyser.model import Model, model_of
-from wzfit.analysis.fit import names_of
 from wzfit.analysis.likelihood import Likelihood, Term
 from wzfit.analysis.study import FORMAT, FORMAT_VERSION, Journal, Record, Study
+from wzfit.analysis.terms import names_of
 from wzfit.generator.unweighted import MOST_EVENTS
 from wzfit.physics.electroweak import to_running_width
 

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 _EXAMPLE = "madgraph_cc03_190.lhe.gz"
 
-_fit_options = options.together(
-    click.argument("files", nargs=-1, type=click.Path(path_type=Path)),
-    click.option("--example", is_flag=True, help="Use the 1,600 MadGraph events that come with wzfit."),
+_READING = ("max_events", "jets", "tree", "columns")
+
+_reading_options = options.together(
     click.option("--sqrt-s", type=float, metavar="GEV", help="The collision energy, if the file does not state it."),
     click.option("--final-state", help="Fit this channel alone; also says what the events of a table are."),
     click.option("--max-events", type=click.IntRange(1), metavar="N", help="Read only the first N events."),
@@ -35,10 +35,27 @@ _fit_options = options.together(
         callback=options.pairs(str, "lep=muon"),
         help="Your name for a column or an object.",
     ),
+)
+_fit_options = options.together(
+    click.argument("files", nargs=-1, type=click.Path(path_type=Path)),
+    click.option("--example", is_flag=True, help="Use the 1,600 MadGraph events that come with wzfit."),
+    _reading_options,
     click.option("--header-inputs", is_flag=True, help="Take masses, widths and constants from the file's header."),
     options.model,
-    options.fitting,
-    click.option("--goodness/--no-goodness", default=True, help="Test the goodness of fit; on by default."),
+    options.floating,
+    click.option(
+        "--uncertainty",
+        "uncertainties",
+        metavar="NAME=SIGMA",
+        multiple=True,
+        callback=options.pairs(float, "sqrt_s=0.025"),
+        help="Constrain a floating parameter, or show the shifts from another input.",
+    ),
+    click.option(
+        "--calibration", type=click.Path(exists=True, dir_okay=False), help="Apply what wzfit calibrate wrote."
+    ),
+    click.option("--checks/--no-checks", default=True, help="Goodness of fit and jet-mass shifts; on by default."),
+    options.resources,
     options.as_json,
 )
 
@@ -77,35 +94,81 @@ def scan(as_json: bool, points: int, limits: tuple[float, float] | None, plot: P
     _run(finish, as_json, **given)
 
 
-def _run(
-    finish: Callable[[FitResult], tuple[str, dict[str, Any]]],
+@click.command()
+@click.argument(
+    "samples", metavar="MASS=FILE...", nargs=-1, required=True, callback=options.pairs(Path, "80.2=sample.root")
+)
+@_reading_options
+@options.model
+@options.resources
+@options.output("--output", "-o", required=True, help="The JSON file to write, for wzfit fit --calibration.")
+@click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
+@options.output("--plot", help="Draw the calibration line into this file.")
+@options.as_json
+def calibrate(
+    samples: dict[str, Path],
+    output: Path,
+    overwrite: bool,
+    plot: Path | None,
     as_json: bool,
-    *,
-    floating: str,
-    header_inputs: bool,
-    goodness: bool,
     scheduler: str | None,
     cache_gib: float | None,
     **given: Any,
 ) -> None:
-    sqrt_s = given.pop("sqrt_s") or given["numbers"].pop("sqrt_s", None)
-    reading = {name: given.pop(name) for name in ("files", "example", "max_events", "jets", "tree", "columns")}
-    events = _read(sqrt_s=sqrt_s, final_state=given["final_state"], **reading)
+    """Fit simulated samples of known true masses, and find the slope and offset of the fitted M_W."""
+    if output.exists() and not overwrite:
+        raise click.ClickException(f"{output} exists. Choose another name, or pass --overwrite.")
+    reading = _reading(given)
+    with console.plain_errors():
+        events = {float(mass): _read([path], reading) for mass, path in samples.items()}
     with console.working(scheduler, cache_gib):
-        chosen = options.model_options(**given)
-        if header_inputs:
-            chosen = dict(events.header) | chosen
-        result = wzfit.fit(events, floating, goodness=goodness, **chosen)
+        line = wzfit.calibrate(events, **options.model_options(**given))
+        line.save(output, overwrite)
+        if plot:
+            wzfit.plot.calibration(line).savefig(plot)
+    console.show(line, line.to_dict(), as_json)
+
+
+def _run(
+    finish: Callable[[FitResult], tuple[str, dict[str, Any]]],
+    as_json: bool,
+    *,
+    files: tuple[Path, ...],
+    example: bool,
+    floating: str,
+    header_inputs: bool,
+    uncertainties: dict[str, float],
+    calibration: str | None,
+    checks: bool,
+    scheduler: str | None,
+    cache_gib: float | None,
+    **given: Any,
+) -> None:
+    if bool(files) == example:
+        raise click.UsageError("Give one or more event files, or --example.")
+    events = _read(list(files) or [Path(str(resources.files("wzfit") / "data" / _EXAMPLE))], _reading(given))
+    with console.working(scheduler, cache_gib):
+        line = wzfit.read_calibration(calibration) if calibration else None
+        chosen = (events.header if header_inputs else {}) | options.model_options(**given)
+        result = wzfit.fit(events, floating, uncertainties=uncertainties, checks=checks, **chosen)
+        result = line.apply(result) if line else result
         text, record = finish(result)
     console.show(f"{result}{text}", result.to_dict() | record, as_json)
     if not result.valid:
         raise SystemExit(3)
 
 
-def _read(files: tuple[Path, ...], example: bool, **settings: Any) -> Any:
+def _reading(given: dict[str, Any]) -> dict[str, Any]:
+    """Take the keywords of ``wzfit.read`` out of the command's options."""
+    reading = {name: given.pop(name) for name in ("sqrt_s", *_READING)} | {"final_state": given["final_state"]}
+    for name in ("sqrt_s", "jet_mass_scale"):
+        if name in given["numbers"] and reading.get(name) is None:
+            reading[name] = given["numbers"].pop(name)
+    return reading
+
+
+def _read(files: list[Path], reading: dict[str, Any]) -> Any:
     """Before TensorFlow is imported, so that a bad file is refused at once."""
-    if bool(files) == example:
-        raise click.UsageError("Give one or more event files, or --example.")
     n_read = 0
 
     def count(more: int) -> None:
@@ -114,4 +177,4 @@ def _read(files: tuple[Path, ...], example: bool, **settings: Any) -> Any:
         listen("Reading events", n_read, None)
 
     with console.plain_errors(), console.progress() as listen:
-        return wzfit.read(list(files) or str(resources.files("wzfit") / "data" / _EXAMPLE), progress=count, **settings)
+        return wzfit.read(files, progress=count, **reading)

@@ -71,6 +71,7 @@ model = together(
     click.option("--tree-level", is_flag=True, help="Leave out the Coulomb and QCD corrections."),
     click.option("--coupling-scheme", type=click.Choice(["lep", "free"]), default="lep", show_default=True),
     click.option("--width-convention", type=click.Choice(["fixed", "running"]), default="fixed", show_default=True),
+    click.option("--detector", metavar="NAME|FILE", help="Transfer functions: lep, fcc-ee, or a saved detector."),
     click.option("--accuracy", type=float, help="How many times the default number of integration nodes."),
     click.option(
         "--set",
@@ -89,15 +90,15 @@ model = together(
         help="Limits of an observable; cos_j cuts all jets.",
     ),
 )
-fitting = together(
-    click.option(
-        "--float",
-        "floating",
-        default="m_w",
-        show_default=True,
-        metavar="NAMES",
-        help="The parameters to fit, with commas between them.",
-    ),
+floating = click.option(
+    "--float",
+    "floating",
+    default="m_w",
+    show_default=True,
+    metavar="NAMES",
+    help="The parameters to fit, with commas between them.",
+)
+resources = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed scheduler."),
     click.option("--cache-gib", type=click.FloatRange(0, min_open=True), help="Memory for integrals; 2 by default."),
 )

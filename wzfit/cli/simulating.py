@@ -42,7 +42,8 @@ def generate(n_events: int, seed: int, overwrite: bool, as_json: bool, output: P
 @click.command()
 @click.option("--n-toys", type=click.IntRange(1), required=True, metavar="N")
 @_experiment
-@options.fitting
+@options.floating
+@options.resources
 @click.option(
     "--fit-with",
     metavar="NAME=VALUE",

@@ -31,6 +31,11 @@ class Channel:
         return len(self.index)
 
 
+def head(channel: Channel, n: int) -> Channel:
+    arrays = {name: value[:n] for name, value in vars(channel).items() if isinstance(value, np.ndarray)}
+    return replace(channel, observables={name: column[:n] for name, column in channel.observables.items()}, **arrays)  # type: ignore[arg-type]
+
+
 def reorder(channel: Channel, order: Sequence[int], final_state: FinalState) -> Channel:
     """Put particle ``order[i]`` at position i."""
     jets = channel.final_state.jets

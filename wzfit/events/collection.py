@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wzfit.events.channel import Channel, join, reorder, shuffle
+from wzfit.events.channel import Channel, head, join, reorder, shuffle
 from wzfit.events.flavours import match
 from wzfit.events.jets import check_mass_scale
 from wzfit.events.partons import to_partons
@@ -27,6 +27,7 @@ class Events:
     notes: tuple[str, ...]
     massive_jets: bool
     channels: tuple[Channel, ...]
+    jet_mass_scale: float = 1.0
 
     def __len__(self) -> int:
         return sum(map(len, self.channels))
@@ -42,7 +43,14 @@ class Events:
             c if c.measured is None else replace(c, momenta=to_partons(c.final_state, c.measured, scale))
             for c in self.channels
         )
-        return replace(self, channels=tuple(channels))
+        return replace(self, channels=tuple(channels), jet_mass_scale=scale)
+
+    def first(self, n: int) -> Events:
+        """The first ``n`` events of each channel, as if no others had been read."""
+        if all(len(channel) <= n for channel in self.channels):
+            return self
+        channels = tuple(head(channel, n) for channel in self.channels)
+        return replace(self, n_read=sum(map(len, channels)), skipped={}, channels=channels)
 
     def select(self, final_state: FinalState | str, *, shuffle_jets: bool) -> Channel:
         """All events of this final state, in the order read, with their particles in its order."""

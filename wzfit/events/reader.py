@@ -107,7 +107,8 @@ def _read_one(source: Any, request: Request, sqrt_s: float | None, jet_mass_scal
     massive = any(channel.measured is not None for channel in channels)
     if massive:
         sample.notes.append("Massive jets were turned into parton directions.")
-    return Events(energy, sample.n_read, dict(sample.skipped), sample.header, tuple(sample.notes), massive, channels)
+    skipped, notes = dict(sample.skipped), tuple(sample.notes)
+    return Events(energy, sample.n_read, skipped, sample.header, notes, massive, channels, jet_mass_scale)
 
 
 def _agreed_energy(stated: float | None, given: float | None) -> float:
@@ -149,4 +150,4 @@ def _merge(parts: list[tuple[str, Events]]) -> Events:
             notes.append(f"The files' headers disagree on {key}: {', '.join(f'{value:.8g}' for value in values)}.")
     channels = tuple(sorted(map(join, by_state.values()), key=lambda channel: channel.index[0]))
     massive = any(events.massive_jets for _, events in parts)
-    return Events(first.sqrt_s, n_read, dict(skipped), header, tuple(notes), massive, channels)
+    return Events(first.sqrt_s, n_read, dict(skipped), header, tuple(notes), massive, channels, first.jet_mass_scale)

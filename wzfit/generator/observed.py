@@ -9,16 +9,20 @@ import numpy as np
 import tensorflow as tf
 
 from wzfit.generator.unweighted import Generator
-from wzfit.generator.weighted import PhaseSpace
+from wzfit.generator.weighted import BATCH, PhaseSpace
 from wzfit.physics.arrays import kernel
 from wzfit.physics.tabulation import Points
 from wzfit.variables.base import VariableSet
 from wzfit.variables.measurement import Measurement
 
 
-def observe(measurement: Measurement, points: Points) -> list[np.ndarray]:
-    """One array for each observable."""
-    return list(_measurer(measurement.variables, measurement.roles)(points).numpy())
+def observe(measurement: Measurement, points: Points, u: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """One array for each observable, and a weight from the smearing. That takes a row of ``u`` for each dimension."""
+    columns, weights = list(_measurer(measurement.variables, measurement.roles)(points).numpy()), np.ones(())
+    if measurement.smearing:
+        momenta = Points(np.asarray(points.components), None).momenta
+        columns, weights = measurement.smearing.measured(columns, [momenta[i] for i in measurement.roles], iter(u))
+    return [column * scale for column, scale in zip(columns, measurement.scales, strict=True)], weights
 
 
 def phase_space_of(measurement: Measurement) -> PhaseSpace:
@@ -30,11 +34,12 @@ def generator_of(measurement: Measurement, m_w: float, gamma_w: float, monomials
     """Its events are rows of observables inside the acceptance. Folded jets come in random order."""
 
     def accept(points: Points, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        observables = np.array(observe(measurement, points))
+        columns, weights = observe(measurement, points, random.random((measurement.smearing.dimensions, BATCH)))
+        observables = np.array(columns)
         chosen = random.integers(len(measurement.assignments), size=observables.shape[1])
         for i, assignment in enumerate(measurement.assignments[1:], 1):
             observables[:, chosen == i] = measurement.relabelled(list(observables[:, chosen == i]), assignment)
-        return measurement.acceptance.weight(list(observables)), observables
+        return weights * measurement.acceptance.weight(list(observables)), observables
 
     return Generator(measurement.process, phase_space_of(measurement), m_w, gamma_w, np.array(monomials), accept)
 

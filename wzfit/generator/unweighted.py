@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -68,6 +69,12 @@ class Generator:
         error = np.sqrt((mean_square - mean**2) / (batches * BATCH))
         rows = np.concatenate([rows for _, rows in kept], axis=1)
         return Sample(rows[:, random.permutation(count)[:n]], mean, error, count / (batches * BATCH))
+
+    @cached_property
+    def cross_section(self) -> float:
+        """In pb, to a few per mille."""
+        random = np.random.default_rng(0)
+        return float(np.mean([self._trials(self._shares, random)[1].mean() for _ in range(40)]))
 
     def _trials(self, shares: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         channel = np.repeat(np.arange(len(shares)), random.multinomial(BATCH, shares / shares.sum()))

@@ -52,6 +52,11 @@ class Points(NamedTuple):
         rows = [tf.where(weights != 0, value, np.float64(other)) for value, other in zip(values, harmless, strict=True)]
         return cls(tf.reshape(tf.stack(rows), [18, -1]), tf.reshape(weights, [-1]))
 
+    def reordered(self, order: Sequence[int]) -> Points:
+        """With the momentum of position ``order[i]`` at position i."""
+        rows = [0, 1, *(2 + 4 * position + k for position in order for k in range(4))]
+        return Points(tf.gather(self.components, rows), self.weights)
+
     @property
     def beam_energies(self) -> tuple[Array, Array]:
         return self.components[0], self.components[1]

@@ -51,7 +51,7 @@ class VariableSet(ABC):
     nodes: ClassVar[Nodes]
     n_free: ClassVar[int]  # how many free numbers ``solve`` takes
     discrete: ClassVar[bool] = False  # the free number only picks one of ``nodes.inner`` solutions
-    normalisation_points: ClassVar[int] = 2**20  # more for a set that says less about M_W
+    normalisation_points: ClassVar[int] = 2**19  # more for a set that says less about M_W
 
     @abstractmethod
     def roles(self, final_state: FinalState) -> tuple[int, ...] | None:

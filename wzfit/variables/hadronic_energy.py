@@ -22,7 +22,7 @@ class HadronicEnergy(Semileptonic):
         outer=128, inner=2, stride=4, born=2, effort=(0.75, 2, 8), survey_step=0.03, survey_rays=7, survey_inner=2
     )
     discrete = True
-    normalisation_points = 2**20
+    normalisation_points = 2**19
 
     def measure(self, momenta: Sequence[Vector]) -> list[Array]:
         return [*super().measure(momenta), momenta[2].e + momenta[3].e]

@@ -29,7 +29,7 @@ class Leptonic(VariableSet):
         outer=512, inner=16, stride=8, born=1536, effort=(1.5, 6, 24), survey_step=0.035, survey_rays=7, survey_inner=8
     )
     n_free = 2
-    normalisation_points = 2**23
+    normalisation_points = 2**22
 
     def roles(self, final_state: FinalState) -> tuple[int, ...] | None:
         if len(final_state.leptons) != 2 or final_state.jets:

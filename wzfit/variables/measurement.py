@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from wzfit.detector import Detector
 from wzfit.physics.arrays import Array
 from wzfit.physics.beams import Beams
+from wzfit.physics.final_state import FinalState, is_quark
 from wzfit.physics.process import Process
 from wzfit.physics.vectors import Vector
 from wzfit.variables.acceptance import Acceptance, Box
 from wzfit.variables.base import VariableSet
+from wzfit.variables.smearing import Smearing
+
+SCALES = {"lepton_energy_scale": "E_l", "hadronic_energy_scale": "E_h"}  # and the observables that they multiply
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,20 @@ class Measurement:
     variables: VariableSet
     acceptance: Acceptance
     fold: bool = True
+    detector: Detector = field(default_factory=Detector)
+    lepton_energy_scale: float = 1.0  # measured over true
+    hadronic_energy_scale: float = 1.0
+    from_tau: bool = False  # the lepton is the decay product of a tau
 
     def __post_init__(self) -> None:
         final_state = self.process.final_state
         if self.variables.roles(final_state) is None:
             raise ValueError(f"Variable set {self.variables.name} needs {self.variables.needs}, not '{final_state}'.")
+        if self.detector and not self.smearing.detector:
+            raise ValueError(f"This detector has no response for any observable of set {self.variables.name}.")
+        for name in SCALES:
+            if not 0.5 <= getattr(self, name) <= 2:
+                raise ValueError(f"{name} = {getattr(self, name):g} is out of range: give measured over true, near 1.")
         if self.acceptance.box and self.max_cos_electron >= 1 and self.process.forward_electrons:
             position = self.process.forward_electrons[0]
             cut = (
@@ -47,6 +61,32 @@ class Measurement:
         return roles
 
     @cached_property
+    def smearing(self) -> Smearing:
+        return Smearing.of(self.variables.observables, self.detector, self.from_tau)
+
+    @property
+    def scales(self) -> list[float]:
+        """The factor on each observable."""
+        by_kind = {kind: getattr(self, name) for name, kind in SCALES.items()}
+        return [by_kind.get(name[:3], 1.0) for name in self.variables.observables]
+
+    @property
+    def of_taus(self) -> Measurement:
+        """The events that look like these but have a tau, and so its diagrams, in place of the electron or muon."""
+        particles = self.process.final_state.particles
+        if not ("E_l" in self.variables.observables and {11, 13} & set(map(abs, particles))):
+            raise ValueError("Tau decays (tau_ratio) can join an electron or muon channel in set 1a or 1b only.")
+        taus = tuple(pdg if is_quark(pdg) else (16 - pdg % 2) * (1 if pdg > 0 else -1) for pdg in particles)
+        acceptance = self.acceptance
+        if 11 in map(abs, particles) and acceptance.box:  # the cut on electrons holds for those from taus too
+            (lower, upper), most = acceptance.box[1], self.process.max_cos_electron
+            acceptance = replace(
+                acceptance, box=(acceptance.box[0], (max(lower, -most), min(upper, most)), *acceptance.box[2:])
+            )
+        process = replace(self.process, final_state=FinalState(taus), max_cos_electron=1.0)
+        return replace(self, process=process, acceptance=acceptance, from_tau=True)
+
+    @cached_property
     def assignments(self) -> list[tuple[int, ...]]:
         """The permutations of the final state's positions that the density is averaged over."""
         return self.variables.assignments(self.process.final_state) if self.fold else [(0, 1, 2, 3)]
@@ -64,7 +104,8 @@ class Measurement:
     @property
     def accepts_everything(self) -> bool:
         whole = tuple(self.variables.limits(self.beams.sqrt_s).values())
-        return not self.beams.energy_spread and self.acceptance == Acceptance(self.variables.observables, whole)
+        exact = not (self.beams.energy_spread or self.smearing or set(self.scales) != {1.0})
+        return exact and self.acceptance == Acceptance(self.variables.observables, whole)
 
     @cached_property
     def without_acceptance(self) -> Measurement:

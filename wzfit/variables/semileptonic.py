@@ -30,7 +30,7 @@ class Semileptonic(VariableSet):
         outer=256, inner=4, stride=4, born=384, effort=(1, 3, 8), survey_step=0.04, survey_rays=6, survey_inner=1
     )
     n_free = 1
-    normalisation_points = 2**21
+    normalisation_points = 2**20
 
     def roles(self, final_state: FinalState) -> tuple[int, ...] | None:
         return final_state.leptons + final_state.neutrinos + final_state.jets if len(final_state.leptons) == 1 else None

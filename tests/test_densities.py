@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import references
+from samples import FINAL_STATES, M_W, NOTHING, generated, model
+from scipy.stats import qmc
+
+from wzfit.analyser.density import flat
+
+REFERENCE = references.load("densities")
+AS_THE_REFERENCE = {"isr_alpha": 1 / 137.035999}
+
+
+@pytest.mark.parametrize("isr", [True, False])
+@pytest.mark.parametrize("name", REFERENCE["sets"])
+def test_reference_densities_at_high_accuracy(name, isr):
+    events = REFERENCE["sets"][name]["events"]
+    rows = np.array([list(event["observables"].values()) for event in events])
+    for i, parameters in enumerate(REFERENCE["parameters"]):
+        found = model(name, isr=isr, accuracy=64, **parameters, **AS_THE_REFERENCE).density().differential(rows, NOTHING)
+        expected = np.array([event["isr" if isr else "born"][i] for event in events])
+        errors = np.array([event["isr_error"][i] for event in events]) if isr and name != "1a" else 0
+        assert np.all(abs(found - expected) <= errors + 0.005 * expected), found / expected
+
+
+@pytest.mark.parametrize("name", FINAL_STATES)
+def test_density_is_normalised_and_right_on_average(name):
+    """Importance sampling over the measured variables: E[p'/p] = 1 for any other density p', here another model's."""
+    first, second = model(name), model(name, m_w=M_W + 0.3, gamma_w=2.2)
+    rows = generated(first, 2000)
+    ratios = second.density().differential(rows, NOTHING) / first.density().differential(rows, NOTHING)
+    expected = second.density().cross_section(NOTHING) / first.density().cross_section(NOTHING)
+    assert ratios.mean() == pytest.approx(expected, abs=3 * ratios.std() / np.sqrt(len(rows)))
+
+
+def test_five_angles_integrate_to_the_cross_section():
+    density = model("angles").density()
+    lower, upper = np.array(density.measurement.acceptance.box).T
+    rows = qmc.scale(qmc.Sobol(5, seed=0).random_base2(12), lower, upper)
+    assert density.differential(rows, NOTHING).mean() * np.prod(upper - lower) == pytest.approx(density.cross_section(NOTHING), rel=0.005)
+
+
+def test_expansion_agrees_with_direct_integration():
+    rows, values = generated(model(), 50), {"m_w": 80.61, "gamma_w": 2.31, "dg1z": 0.3}
+    density = model().density(values)
+    found = density.differential(rows, np.array(list(values.values())))
+    np.testing.assert_allclose(found, model(accuracy=64, **values).density().differential(rows, NOTHING), rtol=0.03)
+    assert density.cross_section(np.array(list(values.values()))) == pytest.approx(model(**values).density().cross_section(NOTHING), rel=1e-3)
+
+
+def test_noise_at_the_default_accuracy():
+    rows, values = generated(model(), 1000), np.array([M_W])
+    default, fine = (model(accuracy=a).density(["m_w"]) for a in (1, 8))
+    default, fine = (d.log_gradients(d.event_table(rows, (0, 0)), values) for d in (default, fine))
+    assert np.std(default - fine) < 0.03 * np.std(fine)
+
+
+@pytest.mark.parametrize("edge", [78.5, 79.7, 80.9, 82.1])
+def test_no_jump_between_windows(edge):
+    density, rows = model().density(["m_w"]), generated(model(), 200)
+    below, above = np.array([edge - 1e-9]), np.array([edge + 1e-9])
+    assert density.expansion.window(below) != density.expansion.window(above)
+    np.testing.assert_allclose(density.differential(rows, below), density.differential(rows, above), rtol=1e-7)
+    assert density.cross_section(below) == pytest.approx(density.cross_section(above), rel=1e-8)
+
+
+def test_an_events_value_depends_on_that_event_alone():
+    density, rows = model().density(["m_w"]), generated(model(), 300)
+    alone = density.event_table(rows[[250, 7]], (0, 0))
+    rows[8] = [500.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0]
+    np.testing.assert_array_equal(density.event_table(rows, (0, 0))[[250, 7]], alone)
+
+
+def test_rotation_about_the_beam_and_cp_change_nothing():
+    rows = generated(model(), 50)
+    density = model().density().differential(rows, NOTHING)
+    turned = rows + np.array([0, 0, 1, 0, 1, 0, 1])
+    np.testing.assert_allclose(model().density().differential(turned, NOTHING), density, rtol=1e-7)
+    mirrored = rows * [1, -1, 1, -1, 1, -1, 1] + np.pi * np.array([0, 0, 1, 0, 1, 0, 1])
+    np.testing.assert_allclose(model(final_state="mu+ vm u~ d").density().differential(mirrored, NOTHING), density, rtol=0.04)
+
+
+@pytest.mark.parametrize("name", ["1a", "2", "angles"])
+def test_folding_is_the_mean_over_assignments(name):
+    rows, folded = generated(model(name), 30), model(name, fold=True).density()
+    found, measurement = folded.differential(rows, NOTHING), folded.measurement
+    relabelled = [np.column_stack(measurement.relabelled(list(rows.T), a)) for a in measurement.assignments]
+    unfolded = np.mean([model(name).density().differential(other, NOTHING) for other in relabelled], axis=0)
+    np.testing.assert_allclose(found, unfolded, rtol=0.06)
+    assert np.mean(found / unfolded) == pytest.approx(1, abs=0.01)
+    np.testing.assert_allclose(folded.differential(relabelled[-1], NOTHING), found, rtol=1e-9)
+
+
+AWKWARD = {
+    "1a": [
+        [40, 0.3, 1, 0.5, 2, 0.5, 2],  # collinear jets
+        [40, 0.3, 1, 0.5, 2, -0.5, 2 - np.pi],  # back to back
+        [40, 0.5, 2, 0.5, 2, -0.2, -1],  # the lepton inside a jet
+        [40, 0, 0, 0, 2, 0, -2],  # coplanar
+        [40, 1, 0, -1, 0, 1, 0],  # all along the beams
+        [95, 0.3, 1, 0.5, 2, -0.1, -1],  # the end point
+        [0, 0.3, 1, 0.5, 2, -0.1, -1],
+    ],
+    "2": [[0, 0, 0, 1.5, 0, 3, 0, -1.5], [0.5, 1, 0.5, 1, -0.3, 2, 0.1, -2], [1, 0, -1, 0, 0.2, 1, -0.2, -2], [0.5, 0] * 4],
+    "3": [[40, 0.3, 1, 30, 0.3, 1], [40, 1, 0, 40, -1, 0], [95, 0, 0, 95, 0, np.pi], [0, 0, 0, 0, 0, 0], [40, 0, 0, 40, 0, np.pi]],
+    "angles": [[1, 1, 0, -1, 0], [-1, 0, np.pi, 0, -np.pi]],
+}
+AWKWARD["1b"] = [[*row, energy] for row in AWKWARD["1a"] for energy in (0, 95, 190)]
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_degenerate_events_are_finite(name):
+    found = model(name).density().differential(np.array(AWKWARD[name], dtype=float), NOTHING)
+    assert np.all(np.isfinite(found) & (found >= 0))
+
+
+def test_collinear_jets_and_beam_parallel_particles_are_limits_of_their_neighbours():
+    rows = np.array([[40, 0.3, 1, 0.5, 2, 0.5, 2], [40, 1, 1, -0.5, 2, -0.1, -1]], dtype=float)
+    nearby = rows + np.array([[0, 0, 0, 0, 0, 0, 1e-3], [0, -1e-8, 0, 0, 0, 0, 0]])
+    density = model(accuracy=64).density()
+    np.testing.assert_allclose(density.differential(rows, NOTHING), density.differential(nearby, NOTHING), rtol=0.01)
+
+
+def test_density_at_a_double_root_is_finite():
+    density, row = model("1b").density(), np.array([[51.2, 0.866, -2.593, 0.655, 0.183, -0.739, 1.718, 0.0]])
+    inside, outside = 94.0, 130.0
+    for _ in range(60):  # the largest E_h is where the two roots meet
+        row[0, 7] = (inside + outside) / 2
+        value = flat(density.event_table(row, (0, 0), keep=False))[0, 0]
+        assert np.isfinite(value)
+        inside, outside = (row[0, 7], outside) if value > 0 else (inside, row[0, 7])
+    assert 94 < inside < 129
