@@ -25,7 +25,10 @@ def squared(final_state=MUON, momenta=MOMENTA, **options):
 
 
 def polarised(helicities):
-    return {f"polarisation_{beam}": {"L": -1, "R": 1}[h] for beam, h in zip(("electron", "positron"), helicities, strict=True)}
+    return {
+        f"polarisation_{beam}": {"L": -1, "R": 1}[h]
+        for beam, h in zip(("electron", "positron"), helicities, strict=True)
+    }
 
 
 @pytest.mark.parametrize("name", references.MATRIX_ELEMENT_FILES)
@@ -33,12 +36,19 @@ def test_every_madgraph_point_by_beam_helicity(name):
     reference = references.load(name)
     for values in reference["sets"]:
         momenta = [point["momenta"] for point in values["points"]]
-        options = {key: values["parameters"][key] for key in EW} | {"couplings": values.get("tgc"), "coupling_scheme": "free"}
+        options = {key: values["parameters"][key] for key in EW} | {
+            "couplings": values.get("tgc"),
+            "coupling_scheme": "free",
+        }
         options["diagrams"] = "CC03" if "cc03" in name else "all"
-        np.testing.assert_allclose(squared(reference["pdg_ids"][2:], momenta, **options), [p["m2"] for p in values["points"]], rtol=1e-10)
+        np.testing.assert_allclose(
+            squared(reference["pdg_ids"][2:], momenta, **options), [p["m2"] for p in values["points"]], rtol=1e-10
+        )
         for helicities in ("LR", "RL", "LL", "RR"):
             found = squared(reference["pdg_ids"][2:], momenta, **options, **polarised(helicities))
-            np.testing.assert_allclose(found, [p["m2_by_beam_helicity"][helicities] for p in values["points"]], rtol=1e-9)
+            np.testing.assert_allclose(
+                found, [p["m2_by_beam_helicity"][helicities] for p in values["points"]], rtol=1e-9
+            )
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,20 @@ def sigma(source):
 @pytest.mark.parametrize("isr", [True, False])
 def test_totals_of_the_brute_force_reference(isr):
     reference = references.load("densities")
-    for parameters, expected in zip(reference["parameters"], reference["total_pb_mu_vm_u_d"]["isr" if isr else "born"], strict=True):
+    for parameters, expected in zip(
+        reference["parameters"], reference["total_pb_mu_vm_u_d"]["isr" if isr else "born"], strict=True
+    ):
         assert sigma(model(isr=isr, isr_alpha=1 / 137.035999, **parameters)) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize("row", references.load("cross_sections")["cross_sections"], ids=lambda row: str(row["iseed"]))
 def test_madgraph(row):
-    options = {"final_state": row["process"].partition("> ")[2], "sqrt_s": row["sqrt_s"], "isr": row["isr"], "accuracy": 0.25}
+    options = {
+        "final_state": row["process"].partition("> ")[2],
+        "sqrt_s": row["sqrt_s"],
+        "isr": row["isr"],
+        "accuracy": 0.25,
+    }
     options["diagrams"] = "CC03" if row["diagram_set"] == "CC03" else "all"
     if row["cuts"]:
         options["cuts"] = {"cos_l": (-math.cos(math.radians(10)), math.cos(math.radians(10)))}
@@ -39,7 +46,9 @@ def test_threshold_values_of_beneke_et_al():
 def test_on_shell_values_of_bian_shu_and_zhang():
     """A narrow W stands in for a stable one; what is left of its width costs about 1%."""
     names, width = ["dg1z", "dkappa_gamma", "lambda_gamma"], 0.5
-    density = wzfit.Model(MUON, 240.0, "angles", m_w=80.385, gamma_w=width, diagrams="CC03", tree_level=True, isr=False).density(names)
+    density = wzfit.Model(
+        MUON, 240.0, "angles", m_w=80.385, gamma_w=width, diagrams="CC03", tree_level=True, isr=False
+    ).density(names)
     leptonic_width = 1.1663788e-5 * 80.385**3 / (6 * math.sqrt(2) * math.pi)
     assert density.cross_section(np.zeros(3)) * width**2 / (3 * leptonic_width**2) == pytest.approx(17.2, rel=0.01)
     slopes = density.log_gradients(density.rate_table((0, 0)).sum(axis=0, keepdims=True), np.zeros(3))[0]
@@ -54,7 +63,9 @@ def test_corrections_at_threshold():
 def test_an_omitted_width_follows_the_mass():
     width = INPUTS["g_f"] * M_W**3 / (6 * math.sqrt(2) * math.pi) * 9
     assert model(gamma_w=None).values(["gamma_w"]) == pytest.approx(width)
-    assert model(gamma_w=None, tree_level=False).values(["gamma_w"]) == pytest.approx(width * (1 + 2 / 3 * 0.12 / math.pi))
+    assert model(gamma_w=None, tree_level=False).values(["gamma_w"]) == pytest.approx(
+        width * (1 + 2 / 3 * 0.12 / math.pi)
+    )
     moved = model(gamma_w=None).density(["m_w"]).cross_section(np.array([80.7]))
     assert moved == pytest.approx(sigma(model(m_w=80.7, gamma_w=width * (80.7 / M_W) ** 3)), rel=5e-4)
 

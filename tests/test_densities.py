@@ -16,7 +16,9 @@ def test_reference_densities_at_high_accuracy(name, isr):
     events = REFERENCE["sets"][name]["events"]
     rows = np.array([list(event["observables"].values()) for event in events])
     for i, parameters in enumerate(REFERENCE["parameters"]):
-        found = model(name, isr=isr, accuracy=64, **parameters, **AS_THE_REFERENCE).density().differential(rows, NOTHING)
+        found = (
+            model(name, isr=isr, accuracy=64, **parameters, **AS_THE_REFERENCE).density().differential(rows, NOTHING)
+        )
         expected = np.array([event["isr" if isr else "born"][i] for event in events])
         errors = np.array([event["isr_error"][i] for event in events]) if isr and name != "1a" else 0
         assert np.all(abs(found - expected) <= errors + 0.005 * expected), found / expected
@@ -36,7 +38,9 @@ def test_five_angles_integrate_to_the_cross_section():
     density = model("angles").density()
     lower, upper = np.array(density.measurement.acceptance.box).T
     rows = qmc.scale(qmc.Sobol(5, seed=0).random_base2(12), lower, upper)
-    assert density.differential(rows, NOTHING).mean() * np.prod(upper - lower) == pytest.approx(density.cross_section(NOTHING), rel=0.005)
+    assert density.differential(rows, NOTHING).mean() * np.prod(upper - lower) == pytest.approx(
+        density.cross_section(NOTHING), rel=0.005
+    )
 
 
 def test_expansion_agrees_with_direct_integration():
@@ -44,7 +48,9 @@ def test_expansion_agrees_with_direct_integration():
     density = model().density(values)
     found = density.differential(rows, np.array(list(values.values())))
     np.testing.assert_allclose(found, model(accuracy=64, **values).density().differential(rows, NOTHING), rtol=0.03)
-    assert density.cross_section(np.array(list(values.values()))) == pytest.approx(model(**values).density().cross_section(NOTHING), rel=1e-3)
+    assert density.cross_section(np.array(list(values.values()))) == pytest.approx(
+        model(**values).density().cross_section(NOTHING), rel=1e-3
+    )
 
 
 def test_noise_at_the_default_accuracy():
@@ -76,7 +82,9 @@ def test_rotation_about_the_beam_and_cp_change_nothing():
     turned = rows + np.array([0, 0, 1, 0, 1, 0, 1])
     np.testing.assert_allclose(model().density().differential(turned, NOTHING), density, rtol=1e-7)
     mirrored = rows * [1, -1, 1, -1, 1, -1, 1] + np.pi * np.array([0, 0, 1, 0, 1, 0, 1])
-    np.testing.assert_allclose(model(final_state="mu+ vm u~ d").density().differential(mirrored, NOTHING), density, rtol=0.04)
+    np.testing.assert_allclose(
+        model(final_state="mu+ vm u~ d").density().differential(mirrored, NOTHING), density, rtol=0.04
+    )
 
 
 @pytest.mark.parametrize("name", ["1a", "2", "angles"])
@@ -100,8 +108,19 @@ AWKWARD = {
         [95, 0.3, 1, 0.5, 2, -0.1, -1],  # the end point
         [0, 0.3, 1, 0.5, 2, -0.1, -1],
     ],
-    "2": [[0, 0, 0, 1.5, 0, 3, 0, -1.5], [0.5, 1, 0.5, 1, -0.3, 2, 0.1, -2], [1, 0, -1, 0, 0.2, 1, -0.2, -2], [0.5, 0] * 4],
-    "3": [[40, 0.3, 1, 30, 0.3, 1], [40, 1, 0, 40, -1, 0], [95, 0, 0, 95, 0, np.pi], [0, 0, 0, 0, 0, 0], [40, 0, 0, 40, 0, np.pi]],
+    "2": [
+        [0, 0, 0, 1.5, 0, 3, 0, -1.5],
+        [0.5, 1, 0.5, 1, -0.3, 2, 0.1, -2],
+        [1, 0, -1, 0, 0.2, 1, -0.2, -2],
+        [0.5, 0] * 4,
+    ],
+    "3": [
+        [40, 0.3, 1, 30, 0.3, 1],
+        [40, 1, 0, 40, -1, 0],
+        [95, 0, 0, 95, 0, np.pi],
+        [0, 0, 0, 0, 0, 0],
+        [40, 0, 0, 40, 0, np.pi],
+    ],
     "angles": [[1, 1, 0, -1, 0], [-1, 0, np.pi, 0, -np.pi]],
 }
 AWKWARD["1b"] = [[*row, energy] for row in AWKWARD["1a"] for energy in (0, 95, 190)]

@@ -76,7 +76,9 @@ def test_mass_width_and_couplings_float_together(madgraph_events, integrated):
     parameters = mass(), zfit.Parameter("width", 2.1, 1.0, 4.0), zfit.Parameter("g1", 0.02, -1, 1, 0.02)
     density = pdf(parameters[0], gamma_w=parameters[1], couplings={"dg1z": parameters[2]})
     loss = zfit.loss.UnbinnedNLL(density, madgraph_events.to_data(density))
-    numerical = loss.gradient(parameters, numgrad=True)
+    numerical = [
+        (loss.value(params={p: p.value() + 1e-5}) - loss.value(params={p: p.value() - 1e-5})) / 2e-5 for p in parameters
+    ]
     np.testing.assert_allclose(loss.gradient(parameters), numerical, rtol=1e-4)
     result = minimise(loss)
     for parameter, true in zip(parameters, (M_W, 2.0337, 0.0), strict=True):
@@ -100,7 +102,9 @@ def test_events_without_a_solution_are_reported(integrated):
     rows[:3, 7] = 189.0
     columns = dict(zip(density.obs, rows.T, strict=True))
     with pytest.warns(UserWarning, match="3 of 100 events have no solution"):
-        data = wzfit.read(columns, sqrt_s=190.0 * (1 + 1e-9), final_state="mu- vm~ u d~", jets="partons").to_data(density)
+        data = wzfit.read(columns, sqrt_s=190.0 * (1 + 1e-9), final_state="mu- vm~ u d~", jets="partons").to_data(
+            density
+        )
     assert data.skipped == {"no solution under this model": 3}
     assert np.all(density.pdf(data) > 0)
     assert integrated() == 100
@@ -114,14 +118,18 @@ def test_selection_acts_on_data_and_efficiency_does_not(madgraph_events):
     assert selected.skipped == {"fails the selection": int(np.sum(everything["E_l"] <= 30))}
     halved = pdf(efficiency=lambda x: 0.5 + 0 * x["E_l"])
     assert madgraph_events.to_data(halved).num_entries == 1600
-    np.testing.assert_allclose(halved.differential_cross_section(everything), pdf().differential_cross_section(everything) / 2)
+    np.testing.assert_allclose(
+        halved.differential_cross_section(everything), pdf().differential_cross_section(everything) / 2
+    )
     np.testing.assert_allclose(halved.pdf(everything), pdf().pdf(everything), rtol=1e-3)
 
 
 def test_sum_with_a_background_and_product_with_another_observable(integrated):
     m_w, share, mean = mass(), zfit.Parameter("share", 0.8, 0, 1), zfit.Parameter("mean", 0.1)
     signal, random = pdf(m_w), np.random.default_rng(1)
-    flat = zfit.pdf.ProductPDF([zfit.pdf.Uniform(*np.ravel(o.v1.limits), obs=o) for o in map(signal.space.with_obs, signal.obs)])
+    flat = zfit.pdf.ProductPDF(
+        [zfit.pdf.Uniform(*np.ravel(o.v1.limits), obs=o) for o in map(signal.space.with_obs, signal.obs)]
+    )
     rows = np.concatenate([generated(model(), 900), random.uniform(*signal.space.v1.limits, (100, 7))])
     extra = zfit.pdf.Gauss(mean, 1.0, obs=zfit.Space("x", -6, 6))
     total = zfit.pdf.ProductPDF([zfit.pdf.SumPDF([signal, flat], share), extra])
@@ -137,7 +145,9 @@ def test_shared_and_composed_parameters_with_a_constraint(madgraph_events, direc
     m_w = zfit.ComposedParameter("composed", lambda p: p / 1000, params=in_mev)
     rows = madgraph_events.to_data(pdf(m_w)).value().numpy()
     constraint = zfit.constraint.GaussianConstraint(in_mev, 80_000, sigma=1000 * direct.error)
-    value, error = fitted(zfit.loss.UnbinnedNLL([pdf(m_w)] * 2, [zfit.Data(rows, obs=pdf().space)] * 2, constraints=constraint), in_mev)
+    value, error = fitted(
+        zfit.loss.UnbinnedNLL([pdf(m_w)] * 2, [zfit.Data(rows, obs=pdf().space)] * 2, constraints=constraint), in_mev
+    )
     assert value == pytest.approx((2000 * direct.value + 80_000) / 3, abs=3)
     assert error == pytest.approx(1000 * direct.error / np.sqrt(3), rel=0.02)
     assert integrated() == 1600
@@ -224,17 +234,23 @@ def test_integrals_projections_and_logarithms(integrated):
     assert float(density.log_normalization(density.space)[0]) == pytest.approx(np.log(density.cross_section()))
     counts, edges = np.histogram(rows[:, 0], np.linspace(25, 70, 10))
     fine = np.linspace(25, 70, 181)
-    heights = density.create_projection_pdf(obs="E_l").pdf((fine[1:] + fine[:-1]) / 2).numpy().reshape(9, -1).mean(axis=1)
+    heights = (
+        density.create_projection_pdf(obs="E_l").pdf((fine[1:] + fine[:-1]) / 2).numpy().reshape(9, -1).mean(axis=1)
+    )
     np.testing.assert_allclose(heights * np.diff(edges) * len(rows), counts, atol=4 * np.sqrt(counts.max()))
     assert integrated() == 0
-    np.testing.assert_allclose(density.log_pdf(rows[:5]), np.log(density.differential_cross_section(rows[:5]) / density.cross_section()))
+    np.testing.assert_allclose(
+        density.log_pdf(rows[:5]), np.log(density.differential_cross_section(rows[:5]) / density.cross_section())
+    )
 
 
 def test_observables_in_another_order():
     rows, space = generated(model(), 20), wzfit.space("1a", 190.0)
     backwards = pdf(obs=space.with_obs(space.obs[::-1]))
     np.testing.assert_array_equal(backwards.pdf(rows[:, ::-1]), pdf().pdf(rows))
-    np.testing.assert_array_equal(backwards.differential_cross_section(rows[:, ::-1]), pdf().differential_cross_section(rows))
+    np.testing.assert_array_equal(
+        backwards.differential_cross_section(rows[:, ::-1]), pdf().differential_cross_section(rows)
+    )
     assert backwards.sample(50)["E_l"].numpy().mean() > 30
 
 
@@ -264,7 +280,9 @@ def test_scores_weights_and_assignments():
     folded = pdf(m_w, fold=True)
     each = folded.assignment_likelihoods(rows[:500])
     np.testing.assert_allclose(each[1, 2], density.differential_cross_section(rows[:500]))
-    assert np.mean((each[1, 2] + each[2, 1]) / 2 / folded.differential_cross_section(rows[:500])) == pytest.approx(1, abs=0.002)
+    assert np.mean((each[1, 2] + each[2, 1]) / 2 / folded.differential_cross_section(rows[:500])) == pytest.approx(
+        1, abs=0.002
+    )
 
 
 def test_an_error_during_a_fit_stops_it():
@@ -309,7 +327,8 @@ def test_no_deadlock_with_one_thread_and_no_global_setting_changed():
 
         def settings():
             random = np.random.get_state()[1].tolist()
-            return dict(os.environ), dict(matplotlib.rcParams.items()), np.geterr(), random, tf.config.optimizer.get_jit()
+            style = dict(matplotlib.rcParams.items())
+            return dict(os.environ), style, np.geterr(), random, tf.config.optimizer.get_jit()
 
         before = settings()
         import wzfit, samples

@@ -54,7 +54,9 @@ def test_solutions_are_physical_and_have_the_observables(name):
     for value in (*missing.components, *(p.mass2 / 190 for p in solution.momenta)):
         np.testing.assert_allclose(value[ok], 0, atol=1e-5)
     assert all(np.all(p.e[ok] > -1e-9) for p in solution.momenta)
-    np.testing.assert_allclose(np.array(SETS[name].measure(solution.momenta))[:, ok], np.array(observables)[:, ok], atol=1e-5)
+    np.testing.assert_allclose(
+        np.array(SETS[name].measure(solution.momenta))[:, ok], np.array(observables)[:, ok], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["1a", "1b", "2", "angles"])

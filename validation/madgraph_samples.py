@@ -76,7 +76,8 @@ if __name__ == "__main__":
         "madgraph",
         "Fits of MadGraph events",
         "madgraph_samples.py SAMPLES",
-        f"The samples are at 190 GeV with ISR, M_W = {M_W} and Γ_W = {TRUTH['gamma_w']} GeV, and no anomalous couplings. "
+        f"The samples are at 190 GeV with ISR, M_W = {M_W} and Γ_W = {TRUTH['gamma_w']} GeV, and no anomalous "
+        "couplings. "
         "They are fitted at tree level with MadGraph's inputs, in set 1a unless a row says otherwise.",
         table(header, madgraph_rows(samples(__doc__))),
         "## Generated events\n\nThese come from wzfit's own generator. The mixed final states are generated with "

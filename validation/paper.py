@@ -136,8 +136,8 @@ state. Its CC20 shifts, from 1,600 events, also carry the scatter of the few eve
         f"""
 ## Set 3
 
-The paper finds twice the error of set 1a. The CC09 sample gives M_W = {with_error(leptonic.parameters["m_w"])}, which is
-{errors[0]:.3f} for 1,600 events: {errors[0] / errors[1]:.2f} times that of set 1a.
+The paper finds twice the error of set 1a. The CC09 sample gives M_W = {with_error(leptonic.parameters["m_w"])},
+which is {errors[0]:.3f} for 1,600 events: {errors[0] / errors[1]:.2f} times that of set 1a.
 """,
         "## α_Wφ",
         table(["sample and analyser", *COLUMNS], alphas),

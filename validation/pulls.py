@@ -47,7 +47,8 @@ if __name__ == "__main__":
         "pulls",
         "Pulls",
         "pulls.py",
-        "Toys of 1,600 events at 190 GeV, generated and fitted with CC03 and ISR, at tree level and unfolded. The joint "
+        "Toys of 1,600 events at 190 GeV, generated and fitted with CC03 and ISR, at tree level and unfolded. "
+        "The joint "
         "study is in set 1a. Coverage is the share of fits within one error of the truth, which should be 68.3%. The "
         "forecast, from `wzfit.forecast`, should match the spread of the fitted values.",
         table(HEADER, rows()),

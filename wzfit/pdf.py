@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +20,7 @@ from wzfit.physics.beams import Beams
 from wzfit.physics.couplings import check_couplings
 from wzfit.variables.acceptance import box_of
 
-Value = float | ZfitParameter
+Value: TypeAlias = float | ZfitParameter
 
 
 def space(name: str, sqrt_s: float, **cuts: tuple[float, float]) -> zfit.Space:
@@ -160,8 +160,9 @@ class FourFermionPDF(zfit.pdf.BasePDF):
 
     @zfit.supports()
     def _unnormalized_pdf(self, x: ZfitData, params: Mapping[str, Any]) -> tf.Tensor:
-        events = tf.gather(x.value(), [x.obs.index(name) for name in self._observables], axis=1)
-        return contraction.differential(self._density, self._values(params), events)
+        return contraction.differential(
+            self._density, self._values(params), _columns(x.value(), x.obs, self._observables)
+        )
 
     @zfit.supports(norm=False)
     def _integrate(self, limits: zfit.Space, norm: Any, options: Any, params: Mapping[str, Any]) -> tf.Tensor:
@@ -172,14 +173,14 @@ class FourFermionPDF(zfit.pdf.BasePDF):
         self, x: ZfitData, limits: zfit.Space, norm: Any, options: Any, params: Mapping[str, Any]
     ) -> tf.Tensor:
         kept = [name for name in x.obs if name not in limits.obs]
-        at = tf.gather(x.value(), [x.obs.index(name) for name in kept], axis=1)
+        at = _columns(x.value(), x.obs, kept)
         return contraction.projection(self._density, self._values(params), self._box(limits), kept, at)
 
     @zfit.supports()
     def _sample(self, n: Any, limits: zfit.Space, params: Mapping[str, Any]) -> tf.Tensor:
         seed = zfit.z.random.get_prng().uniform_full_int([4], dtype=tf.uint32)  # so that zfit's set_seed holds
         events = contraction.sample(self._density, self._values(params), self._box(limits), n, seed)
-        return tf.gather(events, [self._observables.index(name) for name in limits.obs], axis=1)
+        return _columns(events, self._observables, limits.obs)
 
     @property
     def _observables(self) -> tuple[str, ...]:
@@ -191,7 +192,7 @@ class FourFermionPDF(zfit.pdf.BasePDF):
 
     def _box(self, limits: zfit.Space) -> tf.Tensor:
         """(observables, 2). Where ``limits`` leaves an observable out, the PDF's own hold."""
-        found = {}
+        found: dict[str, tf.Tensor] = {}
         for region in (self.space, limits):
             bounds = tf.reshape(tf.stack([tf.cast(bound, tf.float64) for bound in region.v1.limits]), [2, -1])
             found |= {name: bounds[:, i] for i, name in enumerate(region.obs)}
@@ -217,3 +218,7 @@ class FourFermionPDF(zfit.pdf.BasePDF):
 
         params = {**self.params, "luminosity": zfit.param.convert_to_parameter(luminosity)}
         self._set_yield(zfit.ComposedParameter(f"{self.name}_yield_{id(self):x}", expected, params=params))
+
+
+def _columns(rows: tf.Tensor, names: Sequence[str], wanted: Sequence[str]) -> tf.Tensor:
+    return rows if tuple(names) == tuple(wanted) else tf.gather(rows, [names.index(name) for name in wanted], axis=1)

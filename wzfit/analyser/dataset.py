@@ -71,7 +71,8 @@ def _observables(measurement: Measurement, channel: Channel) -> np.ndarray:
     if np.isnan(columns).any():
         column, row = np.argwhere(np.isnan(columns))[0]
         raise ValueError(
-            f"Variable set {measurement.variables.name} needs {names[column]}, which event {channel.index[row]} does not "
+            f"Variable set {measurement.variables.name} needs {names[column]}, which event {channel.index[row]} "
+            "does not "
             "give. Add that column, or the momenta that it comes from, or choose another set."
         )
     return columns

@@ -101,7 +101,7 @@ class Density:
         rate = self.rate_table(window).sum(axis=0, keepdims=True)
         return self.log_gradients(self.event_table(events, window, keep), values) - self.log_gradients(rate, values)
 
-    def sample(self, n: int, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def sample(self, n: int, values: np.ndarray, random: np.random.Generator, compiled: bool = True) -> np.ndarray:
         """(n, observables), drawn from the exact rate and not from its expansion."""
         self.expansion.window(values)
         m_w, gamma_w, monomials = self.expansion.at(values)
@@ -111,7 +111,7 @@ class Density:
             if name in self.expansion.scales
         }
         parts = self._parts(scales)
-        generators = [generator_of(part, m_w, gamma_w, tuple(monomials)) for _, part in parts]
+        generators = [generator_of(part, m_w, gamma_w, tuple(monomials), compiled) for _, part in parts]
         if len(parts) == 1:
             return generators[0].generate(n, random).rows.T
         rates = np.array(
@@ -139,7 +139,7 @@ class Density:
     def _sobol(self) -> tuple[int, int, int]:
         """The number of points of a normalisation, the group size that shares the events' kernel, and the seed."""
         measurement = self.measurement
-        n_points = measurement.variables.normalisation_points
+        n_points: float = measurement.variables.normalisation_points
         n_points *= 1 if 175 < measurement.beams.sqrt_s < 300 else 4  # where events say less about M_W
         smooth = measurement.accepts_everything and not measurement.process.forward_electrons
         n_points *= 1 if smooth else 4  # the edges of an acceptance slow the convergence

@@ -101,5 +101,5 @@ def _in_standard_order(measurement: Measurement, columns: np.ndarray) -> np.ndar
     """Put the jets in one order however they came, so that a folded density is exactly symmetric."""
     choices = np.array([measurement.relabelled(list(columns), assignment) for assignment in measurement.assignments])
     cosines = [i for i, name in enumerate(measurement.variables.observables) if name.startswith("cos")]
-    best = sum(choices[:, i] * (1 + i) for i in cosines).argmax(axis=0)
+    best = np.argmax(sum(choices[:, i] * (1 + i) for i in cosines), axis=0)
     return choices[best, :, np.arange(columns.shape[1])].T

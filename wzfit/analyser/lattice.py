@@ -14,15 +14,16 @@ _MOST_WORK = 2**22  # candidates × nodes in the search for one coordinate
 def lattice(outer: int, inner: int, stride: int, coordinates: tuple[tuple[bool, float], ...]) -> list[np.ndarray]:
     """One array for each of ``coordinates``, which say whether it is an inner one and how much it matters.
 
-    An outer coordinate has shape (1, outer), and the first is evenly spaced; an inner one has (inner, outer). Every
-    ``stride``-th outer node, with its inner ones, is a lattice too; those nodes come first. The generating vector is built one component at a
-    time, for the least worst-case error of both (Sloan and Reztsov, 2002).
+    An outer coordinate has shape (1, outer), and an inner one (inner, outer). Every ``stride``-th outer node, with its
+    inner ones, is a lattice too; those nodes come first. The generating vector is built one component at a time, for
+    the least worst-case error of both lattices.
     """
     n = outer * inner
     index = np.arange(n)
     x = index / n
     bernoulli = 2 * math.pi**2 * (x * x - x + 1 / 6)
-    error, result = np.ones(n), []
+    error = np.ones(n)
+    result: list[np.ndarray] = []
     for is_inner, weight in coordinates:
         period = n if is_inner else outer
         candidates = np.array([z for z in range(1, period // 2 + 2) if math.gcd(z, period) == 1]) * (n // period)

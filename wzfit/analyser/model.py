@@ -93,7 +93,8 @@ class Model:
                 f"Unknown option {unknown[0]!r}. The options are {', '.join(known)}; "
                 f"the couplings are {', '.join(COUPLING_NAMES)}."
             )
-        return cls(**options | {"couplings": {**(options.get("couplings") or {}), **couplings}})
+        options["couplings"] = {**(options.get("couplings") or {}), **couplings}
+        return cls(**options)
 
     def changed(self, **options: Any) -> Model:
         """A copy with some options or couplings replaced."""
@@ -127,13 +128,14 @@ class Model:
         variables = variable_sets.by_name(self.variables) if self.variables else variable_sets.default_for(final_state)
         box = box_of(variables.limits(self.sqrt_s), self.cuts)
         acceptance = Acceptance(variables.observables, box, self.selection, self.efficiency)
-        scales = {name: 1.0 if name in expansion.scales else getattr(self, name) for name in SCALES}
+        scales: dict[str, Any] = {name: 1.0 if name in expansion.scales else getattr(self, name) for name in SCALES}
         detector = Detector.of(self.detector)
         measurement = Measurement(expansion.process, self.beams, variables, acceptance, self.fold, detector, **scales)
         measurement.check_symmetry()
         if expansion.scales and "E_h" in variables.observables and measurement.smearing.has_core:
             raise ValueError(
-                f"{expansion.scales[0]} cannot float in set 1b unless E_h has a resolution of 1 GeV or more: the density "
+                f"{expansion.scales[0]} cannot float in set 1b unless E_h has a resolution of 1 GeV or more: the "
+                "density "
                 "is not smooth in it. Give a detector with such a hadronic_energy, or use set 1a."
             )
         if self.tau_ratio:
@@ -171,8 +173,9 @@ def model_of(given: Any) -> Model:
 
 def _number(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
-        raise TypeError(
-            f"{name} must be a number here, not {type(value).__name__}. Only masses and widths of the W, couplings and energy scales can float."
+        raise ValueError(
+            f"{name} must be a number here, not {type(value).__name__}. Only masses and widths of the W, "
+            "couplings and energy scales can float."
         )
     return float(value)
 

@@ -33,7 +33,8 @@ def histogram(
     measurement: Measurement, grid: Grid, n_points: int, group_size: int, seed: int, edges: dict[str, np.ndarray]
 ) -> np.ndarray:
     """(bins, grid points, monomials): the cross-section in the bins of one or more observables, in C order."""
-    return sum(sums for _, sums in _Sums(measurement, grid, n_points, group_size, seed, edges).run("Projecting"))
+    batches = _Sums(measurement, grid, n_points, group_size, seed, edges).run("Projecting")
+    return sum((sums for _, sums in batches), np.zeros(()))
 
 
 class _Sums:
@@ -47,7 +48,7 @@ class _Sums:
         edges: dict[str, np.ndarray] | None = None,
     ) -> None:
         self._measurement, self._seed, self._edges = measurement, seed, edges
-        self._phase_space = phase_space_of(measurement)
+        self._phase_space = phase_space_of(measurement, compiled=n_points > 2**20)
         self._peak, self._grid = (grid.central_mass, grid.central_width), tensors(grid)
         self._group_size = min(group_size, BATCH)
         self._lattice = _MASS_LATTICE if edges is None else np.zeros((1, 2))
@@ -78,7 +79,7 @@ class _Sums:
         weights = (np.arange(BATCH) < len(u)) / (N_BLOCKS * self._counts.sum())
         u = np.resize(u, (BATCH, u.shape[1])).T
         points = self._phase_space.points(u, np.resize(channel, BATCH), self._counts, *self._peak)
-        points, u = Points(points.components, points.weights.numpy() * weights), u[self._phase_space.dimensions :]
+        points, u = Points(points.components, np.asarray(points.weights) * weights), u[self._phase_space.dimensions :]
         if self._edges:
             return block, self._binned(points, u)
         orders = _mirror_images(measurement)
@@ -99,7 +100,7 @@ class _Sums:
         observables, weights = observe(measurement, points, u)
         weights = weights * points.weights
         assignments = [measurement.relabelled(observables, assignment) for assignment in measurement.assignments]
-        columns = np.array(assignments)[np.arange(BATCH) % len(assignments), :, np.arange(BATCH)].T
+        columns: np.ndarray = np.array(assignments)[np.arange(BATCH) % len(assignments), :, np.arange(BATCH)].T
         named = dict(zip(measurement.variables.observables, columns, strict=True))
         shape = tuple(len(edges) - 1 for edges in self._edges.values())
         indices = tuple(np.searchsorted(edges, named[name]) - 1 for name, edges in self._edges.items())
@@ -109,7 +110,7 @@ class _Sums:
         rank = np.arange(BATCH) - np.searchsorted(bins[order], bins[order])
         slots = np.full(-(-groups.sum() * size // BATCH) * BATCH, -1)
         slots[size * (np.cumsum(groups) - groups)[bins[order]] + rank] = order
-        weights, components = weights * measurement.acceptance.weight(list(columns)), points.components.numpy()
+        weights, components = weights * measurement.acceptance.weight(list(columns)), np.asarray(points.components)
         sums = [self._tabulate(Points(components[:, s], weights[s] * (s >= 0))) for s in slots.reshape(-1, BATCH)]
         result = np.zeros((len(groups), *sums[0].shape[1:]))
         np.add.at(result, np.repeat(np.arange(len(groups)), groups), np.concatenate(sums)[: groups.sum()])

@@ -42,7 +42,7 @@ class Resonance(NamedTuple):
 
 @dataclass(frozen=True)
 class Placement:
-    """All that shapes the kernel. With ``tail``, the nodes are weighted by that part of the transfer function of E_h."""
+    """All that shapes the kernel. With ``tail``, nodes are weighted by that part of the transfer function of E_h."""
 
     variables: VariableSet
     roles: tuple[int, ...]

@@ -19,7 +19,7 @@ from wzfit.variables.base import VariableSet
 from wzfit.variables.smearing import Smearing
 
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
-_SIZES = sorted(size for k in range(21) for size in (2**k, 3 * 2**k))  # the smaller ones divide BATCH
+_SIZES = [size for k in range(21) for size in (2**k, 3 * 2**k) if BATCH % size == 0 or size > BATCH]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ class Rule:
         return max(BATCH // self.amplitudes, 1)
 
     def points(self, variables: VariableSet, n_more: int, shifts: Array) -> tuple[list[Array], list[Array]]:
-        """Two outer coordinates for the radiation and ``n_more`` others, (events, 1, outer), and the free numbers, (events, inner, outer)."""
+        """Outer coordinates, two for the radiation and ``n_more`` others; then the free numbers.
+
+        Their shapes are (events, 1, outer) and (events, inner, outer).
+        """
         n_free = 0 if variables.discrete else variables.n_free
         coordinates = ((False, 1.0), *[(True, 1.0)] * n_free, (False, 0.3), *[(False, 0.5)] * n_more)
         nodes = lattice(self.outer, self.inner, self.stride, coordinates)

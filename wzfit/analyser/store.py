@@ -104,7 +104,7 @@ class Store:
 
 
 def fingerprint(array: np.ndarray) -> tuple[int, tuple[int, ...]]:
-    return xxhash.xxh3_128_intdigest(np.ascontiguousarray(array, dtype=float).reshape(-1).view(np.uint8)), array.shape
+    return xxhash.xxh3_128_intdigest(np.ascontiguousarray(array, dtype=float).reshape(-1).data), array.shape
 
 
 cache = Store()

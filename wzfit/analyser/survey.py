@@ -57,7 +57,7 @@ def _trapezoid(knots: Array) -> Array:
 
 
 def _invert(knots: Array, density: Array, u: Array) -> tuple[Array, Array, Array, Array]:
-    """Invert the cumulative distribution of a piecewise linear density, (events, 1 or nodes, knots), at (events, nodes).
+    """Invert the integral of a piecewise linear density, (events, 1 or nodes, knots), at (events, nodes).
 
     Gives the position, the normalised density there, the cell, and how far into the cell the position lies.
     """

@@ -70,7 +70,8 @@ class Calibration:
     def __str__(self) -> str:
         lines = [f"true {true:.4f}: fitted {fitted:.4f} ± {error:.4f}" for true, fitted, error in self.points]
         lines.append(
-            f"Slope {self.slope:.4f} ± {self.slope_error:.4f}; offset {self.offset:+.4f} ± {self.offset_error:.4f} GeV at {self.pivot:.4f} GeV."
+            f"Slope {self.slope:.4f} ± {self.slope_error:.4f}; offset {self.offset:+.4f} ± "
+            f"{self.offset_error:.4f} GeV at {self.pivot:.4f} GeV."
         )
         return "\n".join([*lines, f"A fit's error is multiplied by {self.error_scale:.3f} and divided by the slope."])
 
@@ -94,7 +95,10 @@ def calibrate(samples: Mapping[float, Events], *, same_events: bool = False, **o
         raise ValueError("A calibration needs samples at two true masses or more.")
     for mass in samples:
         check_w("m_w", mass)
-    results = [fit(events, "m_w", checks=False, **options | {"m_w": mass}) for mass, events in samples.items()]
+    starts: list[dict[str, Any]] = [options | {"m_w": mass} for mass in samples]
+    results = [
+        fit(events, "m_w", checks=False, **start) for events, start in zip(samples.values(), starts, strict=True)
+    ]
     for mass, result in zip(samples, results, strict=True):
         if not result.valid:
             raise ValueError(f"The fit of the sample at {mass:g} GeV is not valid: {result.estimate.status}.")
@@ -138,8 +142,10 @@ def reweighted(
                 f"The truth does not give the four fermions of two W's for event {channel.index[missing][0]}."
             )
 
+    s1, s2 = squares
+
     def moved(mass: float) -> Events:
-        ratio = off_shellness(*squares, m_w, gamma_w) / off_shellness(*squares, mass, gamma_w)
+        ratio = off_shellness(s1, s2, m_w, gamma_w) / off_shellness(s1, s2, mass, gamma_w)
         return replace(events, channels=tuple(replace(c, weights=c.weights * ratio[c.index]) for c in events.channels))
 
     return {mass: moved(mass) for mass in masses}

@@ -62,6 +62,7 @@ def _final_states(events: Events) -> list[FinalState]:
 def electron_notes(models: Sequence[Model]) -> list[str]:
     cuts = {model.max_cos_electron for model in models} - {1.0}
     return [
-        f"Electrons and positrons are kept {math.degrees(math.acos(cut)):.3g}° from the beams (max_cos_electron={cut:.6g})."
+        f"Electrons and positrons are kept {math.degrees(math.acos(cut)):.3g}° from the beams "
+        f"(max_cos_electron={cut:.6g})."
         for cut in cuts
     ]

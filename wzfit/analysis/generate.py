@@ -16,9 +16,8 @@ from wzfit.events import write_lhe
 from wzfit.generator.observed import observe
 from wzfit.generator.unweighted import Generator, Sample
 from wzfit.generator.weighted import PhaseSpace
-from wzfit.physics.corrections import coulomb
 from wzfit.physics.process import Process
-from wzfit.physics.tabulation import Points, pair_masses
+from wzfit.physics.tabulation import Points, rates_at
 
 
 def generate(
@@ -71,10 +70,6 @@ def _flavours(process: Process, points: Points, m_w: float, gamma_w: float, rand
     if len(classes) > 1:
         for start in range(0, n, 2**14):
             some = Points(points.components[:, start : start + 2**14], None)
-            masses = pair_masses(process.pair_order, some.momenta)
-            delta = process.has_coulomb * coulomb(4 * np.prod(some.beam_energies, axis=0), *masses, m_w, gamma_w)
-            rates = np.cumsum(
-                [p[0][0] + delta * p[-1][0] for p in process.rates(some.beam_energies, some.momenta, m_w, gamma_w)], 0
-            )
+            rates = np.cumsum(rates_at(process, some, m_w, gamma_w)[:, 0], axis=0)
             chosen[start : start + 2**14] = np.sum(rates < random.random(rates.shape[1]) * rates[-1], axis=0)
     return np.array(classes)[chosen, random.integers(len(classes[0]), size=n)]

@@ -10,7 +10,7 @@ from scipy import stats
 
 from wzfit.analysis.likelihood import Term
 
-_REFERENCE_EVENTS = (2_000, 20_000)
+_REFERENCE_EVENTS, _FEWEST_INTEGRATED = 10_000, 1_600
 _MOST_BINS, _FEWEST_IN_A_BIN = 12, 10
 
 
@@ -27,9 +27,12 @@ def goodness_of_fit(terms: Sequence[Term], values: np.ndarray) -> Goodness:
     tests = {}
     for term in terms:
         density = term.density
-        reference = density.sample(int(np.clip(len(term.rows), *_REFERENCE_EVENTS)), values, np.random.default_rng(0))
-        generated = Term(density, reference, np.ones(len(reference)), keep=False)
-        data, model = (np.column_stack([t.rows, t.densities(values)]).T for t in (term, generated))
+        reference = density.sample(_REFERENCE_EVENTS, values, np.random.default_rng(0), compiled=False)
+        some = reference[: max(len(term.rows), _FEWEST_INTEGRATED)]
+        data, model = (
+            [*term.rows.T, term.densities(values)],
+            [*reference.T, Term(density, some, np.ones(len(some)), keep=False).densities(values)],
+        )
         for name, seen, expected in zip(
             [*density.measurement.variables.observables, "density"], data, model, strict=True
         ):

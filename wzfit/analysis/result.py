@@ -141,11 +141,8 @@ class FitResult:
         lines = [] if self.valid else [f"THE FIT IS NOT VALID: {self.estimate.status}."]
         lines += [f"Calibrated m_w = {self.calibrated}. Before calibration:"] if self.calibrated else []
         lines += [f"{name} = {fitted}" for name, fitted in self.parameters.items()]
-        lines.append(
-            "M_W is {fixed_width:.4f} GeV with a fixed width, {running_width:.4f} GeV with a running one (LEP, PDG).".format(
-                **self.masses
-            )
-        )
+        fixed, running = self.masses.values()
+        lines.append(f"M_W is {fixed:.4f} GeV with a fixed width, {running:.4f} GeV with a running one (LEP, PDG).")
         if self.goodness:
             verdict = "THE MODEL DOES NOT DESCRIBE THE EVENTS; " if self.goodness.p_value < 1e-3 else ""
             lines.append(f"Goodness of fit: p = {self.goodness.p_value:.2g} ({verdict}worst: {self.goodness.worst}).")

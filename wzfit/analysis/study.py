@@ -76,7 +76,8 @@ class Study:
 
     def __str__(self) -> str:
         lines = [
-            f"{len(self.records):,} toys of {self.header['settings']['n_events']:,} events; {self.n_failed} fits failed."
+            f"{len(self.records):,} toys of {self.header['settings']['n_events']:,} events; {self.n_failed} fits "
+            "failed."
         ]
         if skipped := self.to_dict()["events_skipped"]:
             lines.append(
@@ -84,7 +85,8 @@ class Study:
             )
         line = (
             "{name}: pull mean {mean:+.3f} ± {mean_error:.3f}, width {width:.3f} ± {width_error:.3f}, coverage "
-            "{coverage:.1%} ± {coverage_error:.1%}; bias {bias:+.4f}, spread {spread:.4f}, mean error {mean_fit_error:.4f}"
+            "{coverage:.1%} ± {coverage_error:.1%}; bias {bias:+.4f}, spread {spread:.4f}, mean error "
+            "{mean_fit_error:.4f}"
         )
         return "\n".join(lines + [line.format(name=name, **figures) for name, figures in self.pulls.items()])
 

@@ -62,7 +62,7 @@ _fit_options = options.together(
 
 @click.command()
 @_fit_options
-@options.output("--plot", help="Draw the data of the first channel against the fit, into this file.")
+@options.figure("--plot", help="Draw the data of the first channel against the fit, into this file.")
 def fit(as_json: bool, plot: Path | None, **given: Any) -> None:
     """Fit the events in FILES, all channels at once."""
 
@@ -78,7 +78,7 @@ def fit(as_json: bool, plot: Path | None, **given: Any) -> None:
 @_fit_options
 @click.option("--points", type=click.IntRange(3, 1000), default=9, show_default=True)
 @click.option("--range", "limits", type=options.interval, metavar="LOW:HIGH", help="By default three errors each way.")
-@options.output("--plot", "--output", "-o", default="scan.png", show_default=True, help="Where the figure goes.")
+@options.figure("--plot", "--output", "-o", default="scan.png", show_default=True, help="Where the figure goes.")
 def scan(as_json: bool, points: int, limits: tuple[float, float] | None, plot: Path, **given: Any) -> None:
     """Fit FILES, then draw the likelihood curve and parabola of the first floating parameter."""
 
@@ -103,7 +103,7 @@ def scan(as_json: bool, points: int, limits: tuple[float, float] | None, plot: P
 @options.resources
 @options.output("--output", "-o", required=True, help="The JSON file to write, for wzfit fit --calibration.")
 @click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
-@options.output("--plot", help="Draw the calibration line into this file.")
+@options.figure("--plot", help="Draw the calibration line into this file.")
 @options.as_json
 def calibrate(
     samples: dict[str, Path],

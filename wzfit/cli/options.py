@@ -57,6 +57,15 @@ def new_file(_context: Any, _parameter: Any, path: Path | None) -> Path | None:
     return path
 
 
+def figure(*names: str, **settings: Any) -> Decorator:
+    def checked(context: Any, parameter: Any, path: Path | None) -> Path | None:
+        if path is not None and path.suffix.lower() not in (".png", ".pdf", ".svg"):
+            raise click.BadParameter("the name of a figure ends in .png, .pdf or .svg.")
+        return new_file(context, parameter, path)
+
+    return click.option(*names, type=click.Path(dir_okay=False, path_type=Path), callback=checked, **settings)
+
+
 def output(*names: str, **settings: Any) -> Decorator:
     return click.option(*names, type=click.Path(dir_okay=False, path_type=Path), callback=new_file, **settings)
 
@@ -114,7 +123,8 @@ def model_options(numbers: dict[str, float], **given: Any) -> dict[str, Any]:
     for name in numbers:
         if name not in (*NUMBERS, *COUPLING_NAMES):
             raise ValueError(
-                f"Cannot set {name!r}. The numbers are {', '.join(NUMBERS)}; the couplings are {', '.join(COUPLING_NAMES)}."
+                f"Cannot set {name!r}. The numbers are {', '.join(NUMBERS)}; the couplings are "
+                f"{', '.join(COUPLING_NAMES)}."
             )
         if name in options:
             raise ValueError(f"{name} is given twice: with --set and with its own option.")

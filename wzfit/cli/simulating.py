@@ -52,7 +52,7 @@ def generate(n_events: int, seed: int, overwrite: bool, as_json: bool, output: P
     help="An option in which the fitted model differs, such as isr=false.",
 )
 @options.output("--output", "-o", help="Save the study to this JSON Lines file as it goes, or resume it.")
-@options.output("--plot", help="Draw the pulls into this file.")
+@options.figure("--plot", help="Draw the pulls into this file.")
 def toys(
     n_toys: int,
     n_events: int,

@@ -26,7 +26,7 @@ def fit_response(
     """The maximum-likelihood response, of the form "mixture", "gaussian", "student" or "radiative".
 
     ``residual`` is the measured minus the true energy or, with ``direction``, the angle between measured and true
-    directions. A mixture takes any shape, but does not depend on the energy; the other forms fit two terms of the width.
+    directions. A mixture takes any shape, the same at all energies; the other forms fit two terms of the width.
     """
     true, residual = np.asarray(true_energy, dtype=float), np.asarray(residual, dtype=float)
     if true.ndim != 1 or true.shape != residual.shape or len(true) < _FEWEST_EVENTS:
@@ -65,7 +65,8 @@ def fit_response(
 def _mixture(residual: np.ndarray) -> Mixture:
     """By expectation-maximisation, from components whose widths span the core and the tails."""
     distances = abs(residual - np.median(residual))
-    sigmas = np.geomspace(*np.maximum(np.quantile(distances, [0.3, 0.995]), _NARROWEST), _MIXTURE_COMPONENTS)
+    core, tail = np.maximum(np.quantile(distances, [0.3, 0.995]), _NARROWEST)
+    sigmas = np.geomspace(core, tail, _MIXTURE_COMPONENTS)
     means = np.median(residual) + sigmas * (-1.0) ** np.arange(len(sigmas)) / 2
     shares = np.full(len(sigmas), 1 / len(sigmas))
     for _ in range(_ITERATIONS):

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from wzfit.generator.unweighted import Generator
 from wzfit.generator.weighted import BATCH, PhaseSpace
-from wzfit.physics.arrays import kernel
+from wzfit.physics.arrays import Array, kernel, stack
 from wzfit.physics.tabulation import Points
 from wzfit.variables.base import VariableSet
 from wzfit.variables.measurement import Measurement
@@ -18,19 +18,22 @@ from wzfit.variables.measurement import Measurement
 
 def observe(measurement: Measurement, points: Points, u: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """One array for each observable, and a weight from the smearing. That takes a row of ``u`` for each dimension."""
-    columns, weights = list(_measurer(measurement.variables, measurement.roles)(points).numpy()), np.ones(())
+    measure = _compiled_measure if tf.is_tensor(points.components) else _measure
+    columns, weights = list(np.asarray(measure(measurement.variables, measurement.roles)(points))), np.ones(())
     if measurement.smearing:
         momenta = Points(np.asarray(points.components), None).momenta
         columns, weights = measurement.smearing.measured(columns, [momenta[i] for i in measurement.roles], iter(u))
     return [column * scale for column, scale in zip(columns, measurement.scales, strict=True)], weights
 
 
-def phase_space_of(measurement: Measurement) -> PhaseSpace:
-    return PhaseSpace(measurement.process, measurement.beams, measurement.max_cos_electron)
+def phase_space_of(measurement: Measurement, compiled: bool = True) -> PhaseSpace:
+    return PhaseSpace(measurement.process, measurement.beams, measurement.max_cos_electron, compiled)
 
 
 @lru_cache(maxsize=16)
-def generator_of(measurement: Measurement, m_w: float, gamma_w: float, monomials: tuple[float, ...]) -> Generator:
+def generator_of(
+    measurement: Measurement, m_w: float, gamma_w: float, monomials: tuple[float, ...], compiled: bool
+) -> Generator:
     """Its events are rows of observables inside the acceptance. Folded jets come in random order."""
 
     def accept(points: Points, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -41,9 +44,15 @@ def generator_of(measurement: Measurement, m_w: float, gamma_w: float, monomials
             observables[:, chosen == i] = measurement.relabelled(list(observables[:, chosen == i]), assignment)
         return weights * measurement.acceptance.weight(list(observables)), observables
 
-    return Generator(measurement.process, phase_space_of(measurement), m_w, gamma_w, np.array(monomials), accept)
+    return Generator(
+        measurement.process, phase_space_of(measurement, compiled), m_w, gamma_w, np.array(monomials), accept
+    )
+
+
+def _measure(variables: VariableSet, roles: tuple[int, ...]) -> Callable[[Points], Array]:
+    return lambda points: stack(variables.measure([points.momenta[position] for position in roles]))
 
 
 @lru_cache(maxsize=32)
-def _measurer(variables: VariableSet, roles: tuple[int, ...]) -> Callable[[Points], tf.Tensor]:
-    return kernel(lambda points: tf.stack(variables.measure([points.momenta[position] for position in roles])))
+def _compiled_measure(variables: VariableSet, roles: tuple[int, ...]) -> Callable[[Points], Array]:
+    return kernel(_measure(variables, roles))

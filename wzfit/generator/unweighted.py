@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from wzfit.generator.weighted import BATCH, PhaseSpace
+from wzfit.physics.arrays import Array, kernel
 from wzfit.physics.process import Process
-from wzfit.physics.tabulation import Grid, Points, tabulate
+from wzfit.physics.tabulation import Points, rates_at
 
 Accept = Callable[[Points, np.random.Generator], tuple[np.ndarray, np.ndarray]]  # -> weights, rows to keep with them
 
@@ -41,6 +42,7 @@ class Generator:
     ) -> None:
         self._process, self._phase_space, self._accept = process, phase_space, accept
         self._peak, self._monomials = (m_w, gamma_w), monomials
+        self._rates = _compiled_rates(process) if phase_space.compiled else partial(rates_at, process)
         self._shares = self._tuned_shares()
 
     def generate(self, n: int, random: np.random.Generator, progress: Callable[[int], object] | None = None) -> Sample:
@@ -81,7 +83,7 @@ class Generator:
         points = self._phase_space.points(
             random.random((self._phase_space.dimensions, BATCH)), channel, shares, *self._peak
         )
-        rates = tabulate(self._process, points, Grid.single(*self._peak), 1).numpy()[:, 0] @ self._monomials
+        rates = self._monomials @ np.sum(self._rates(points, *self._peak), axis=0) * np.asarray(points.weights)
         if not np.isfinite(rates).all():
             raise FloatingPointError(f"The rate of '{self._process.final_state}' is not finite at a generated point.")
         accepted, rows = self._accept(points, random)
@@ -100,3 +102,8 @@ class Generator:
                 shares = shares * np.sqrt(mean_squares)
                 shares = 0.8 * shares / shares.sum() + 0.2 * default
         return shares
+
+
+@lru_cache(maxsize=64)
+def _compiled_rates(process: Process) -> Callable[..., Array]:
+    return kernel(partial(rates_at, process))

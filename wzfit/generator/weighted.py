@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 import tensorflow as tf
 from scipy.special import ndtri
 
 from wzfit.physics import phase_space
-from wzfit.physics.arrays import Array, kernel, maximum, sqrt, stored
+from wzfit.physics.arrays import Array, clip, gather, kernel, maximum, sqrt, stack, stored, where
 from wzfit.physics.beams import Beams, Radiation, StructureFunction
 from wzfit.physics.channels import channels_of, tuned
 from wzfit.physics.phase_space import Channel
@@ -22,15 +22,18 @@ BATCH = 3 * 2**13  # points in a call of a kernel: every call has this shape, so
 
 
 class PhaseSpace:
-    """Turns uniform numbers into points whose mean weight is the volume ∫ dx1 dx2 D(x1) D(x2) dΦ."""
+    """Turns uniform numbers into points whose mean weight is the volume ∫ dx1 dx2 D(x1) D(x2) dΦ.
 
-    def __init__(self, process: Process, beams: Beams, max_cos_electron: float) -> None:
+    For a million points or fewer, NumPy has finished before XLA has compiled: pass ``compiled=False``.
+    """
+
+    def __init__(self, process: Process, beams: Beams, max_cos_electron: float, compiled: bool = True) -> None:
         if process.forward_electrons and max_cos_electron >= 1:
             raise ValueError(
                 f"With all diagrams, the cross-section of '{process.final_state}' diverges where a massless electron "
                 "runs along its beam. Set max_cos_electron, for example to 0.985 (10°), or use diagrams='CC03'."
             )
-        self._beams = beams
+        self._beams, self.compiled = beams, compiled
         self._channels = tuple(channels_of(process, max_cos_electron))
         self.dimensions = phase_space.DIMENSIONS + 2 + 2 * bool(beams.energy_spread)
 
@@ -47,46 +50,56 @@ class PhaseSpace:
         if self._beams.energy_spread:
             nominal *= 1 + self._beams.energy_spread * ndtri(np.clip(u[10:12], 1e-15, 1 - 1e-15))
         peak = np.float64(m_w), np.float64(gamma_w)
-        sampler = _sampler(self._channels, self._beams.isr)
-        return sampler(
-            u[:10], channel.astype(np.int32), shares / shares.sum(), peak, nominal, self._beams.structure_function
+        sampler = (
+            _compiled(self._channels, self._beams.isr)
+            if self.compiled
+            else partial(_sample, self._channels, self._beams.isr)
         )
+        with np.errstate(all="ignore"):  # from branches that are not taken
+            return sampler(
+                u[:10], channel.astype(np.int32), shares / shares.sum(), peak, nominal, self._beams.structure_function
+            )
+
+
+def _sample(
+    untuned: tuple[Channel, ...],
+    isr: bool,
+    u: Array,
+    chosen: Array,
+    shares: Array,
+    peak: Array,
+    nominal: Array,
+    structure: StructureFunction,
+) -> Points:
+    channels = [tuned(channel, *peak) for channel in untuned]
+    u = [clip(u[i], 1e-12, 1 - 1e-12) for i in range(10)]
+    energies, weights = (nominal[0], nominal[1]), 1.0
+    if isr:
+        (first, second), weights = Radiation(structure, 2 * u[0] - 1, u[9]).losses()
+        weights *= 2
+        energies = nominal[0] * maximum(1 - first, 1e-3), nominal[1] * maximum(1 - second, 1e-3)
+    s = 4 * energies[0] * energies[1]
+
+    inverted = (channel._replace(order=tuple(map(channel.order.index, range(4)))) for channel in channels)
+    own = tf.nest.map_structure(lambda *values: gather(stack(values), chosen), *inverted)
+    made = own.generate(s, u[1:9])
+    momenta = [Vector(*stored(_select(index, made).components)) for index in own.order]
+    density = sum(shares[i] * channel.density(s, momenta) for i, channel in enumerate(channels))
+    # Rounding can leave a point at the very edge of phase space without a density.
+    weights = where(density > 0, weights / density, 0.0)
+    total, mass = collision(energies), sqrt(s)
+    return Points.of(energies, [p.boosted(total, mass) for p in momenta], weights)
 
 
 @lru_cache(maxsize=64)
-def _sampler(untuned: tuple[Channel, ...], isr: bool) -> Callable[..., Points]:
-    @kernel
-    def sampler(
-        u: Array, chosen: Array, shares: Array, peak: Array, nominal: Array, structure: StructureFunction
-    ) -> Points:
-        channels = [tuned(channel, *peak) for channel in untuned]
-        u = tf.unstack(tf.clip_by_value(u, 1e-12, 1 - 1e-12))
-        energies, weights = (nominal[0], nominal[1]), 1.0
-        if isr:
-            (first, second), weights = Radiation(structure, 2 * u[0] - 1, u[9]).losses()
-            weights *= 2
-            energies = nominal[0] * maximum(1 - first, 1e-3), nominal[1] * maximum(1 - second, 1e-3)
-        s = 4 * energies[0] * energies[1]
-
-        def pick(*values: Array) -> Array:
-            return tf.gather(
-                tf.stack([tf.constant(v, tf.float64) if isinstance(v, float) else v for v in values]), chosen
-            )
-
-        inverted = (channel._replace(order=tuple(map(channel.order.index, range(4)))) for channel in channels)
-        own = tf.nest.map_structure(pick, *inverted)
-        made = own.generate(s, u[1:9])
-        momenta = [Vector(*stored(_select(index, made).components)) for index in own.order]
-        density = sum(shares[i] * channel.density(s, momenta) for i, channel in enumerate(channels))
-        # Rounding leaves a few points in 10⁹ without a density, at the very edge of phase space.
-        weights = tf.where(density > 0, weights / density, np.float64(0))
-        return Points.of(energies, [p.boosted(collision(energies), sqrt(s)) for p in momenta], weights)
-
-    return sampler
+def _compiled(channels: tuple[Channel, ...], isr: bool) -> Callable[..., Points]:
+    return kernel(partial(_sample, channels, isr))
 
 
 def _select(index: Array, momenta: list[Vector]) -> Vector:
+    matches = [index == i for i in range(4)]
+
     def component(*values: Array) -> Array:
-        return reduce(lambda found, i: tf.where(index == i, values[i], found), range(1, 4), values[0])
+        return reduce(lambda found, i: where(matches[i], values[i], found), range(1, 4), values[0])
 
     return Vector(*map(component, *(p.components for p in momenta)))

@@ -42,6 +42,13 @@ arctan2 = _either(tf.atan2, np.arctan2)
 maximum = _either(tf.maximum, np.maximum)
 minimum = _either(tf.minimum, np.minimum)
 where = _either(tf.where, np.where)
+gather = _either(tf.gather, lambda table, index: np.asarray(table)[index])
+
+
+def stack(arrays: Sequence[Array]) -> Array:
+    if not any(map(tf.is_tensor, arrays)):
+        return np.array(arrays)
+    return tf.stack([a if tf.is_tensor(a) else tf.constant(np.asarray(a)) for a in arrays])
 
 
 def fraction(x: Array) -> Array:

@@ -24,7 +24,7 @@ def tuned(channel: Channel, m_w: Array, gamma_w: Array) -> Channel:
 
 
 def channels_of(process: Process, max_cos_electron: float) -> list[Channel]:
-    """Two for the resonant pairs, then the others. ``max_cos_electron`` is how near its beam an accepted electron can come."""
+    """Two for the resonant pairs, then the others. Electrons come as near their beam as ``max_cos_electron``."""
     w, z = _W, MassMap(process.m_z**2, process.m_z * process.gamma_z)
     photon = MassMap(pole=-1e-3, width=0.0, floor=process.min_pair_mass**2)
 

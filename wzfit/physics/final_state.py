@@ -18,6 +18,7 @@ NAMES = (
     | {JET: "j"}
 )
 _IDS = {name: pdg for pdg, name in NAMES.items()}
+_W_CHARGES: dict[int, list[tuple[int, ...]]] = {0: [()], 2: [(-1,), (+1,)], 4: [(-1, +1)]}  # by the number of jets
 _HADRONIC_DECAYS = {-1: ((1, -2), (3, -4)), +1: ((2, -1), (4, -3))}  # by the W's charge
 
 
@@ -80,9 +81,8 @@ class FinalState:
     def flavours(self) -> tuple[tuple[int, ...], ...]:
         """Every definite final state that this one sums. A ``j j`` is (quark, antiquark), those of the W⁻ first."""
         n_jets = self.particles.count(JET)
-        w_charges = {0: [()], 2: [(-1,), (+1,)], 4: [(-1, +1)]}.get(n_jets, [])
         states = []
-        for charges in w_charges:
+        for charges in _W_CHARGES.get(n_jets, []):
             for decays in itertools.product(*(_HADRONIC_DECAYS[q] for q in charges)):
                 quarks = itertools.chain.from_iterable(decays)
                 states.append(tuple(next(quarks) if pdg == JET else pdg for pdg in self.particles))

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from wzfit.physics.amplitude import monomials
-from wzfit.physics.arrays import Array, in_pieces, kernel, stored
+from wzfit.physics.arrays import Array, gather, in_pieces, kernel, stack, stored, where
 from wzfit.physics.corrections import coulomb
 from wzfit.physics.electroweak import off_shellness
 from wzfit.physics.process import Process
@@ -32,11 +32,6 @@ class Grid(NamedTuple):
     central_mass: Array  # these two guide the nodes
     central_width: Array
 
-    @classmethod
-    def single(cls, m_w: float, gamma_w: float) -> Grid:
-        mass, width = np.array([m_w]), np.array([gamma_w])
-        return cls(mass, width, mass, width, np.ones((1, 1)), mass[0], width[0])
-
 
 class Points(NamedTuple):
     """Weighted points of phase space in the laboratory."""
@@ -49,13 +44,13 @@ class Points(NamedTuple):
         """Points whose weight is zero get harmless momenta, so that no NaN reaches a sum."""
         values = [*beam_energies, *(component for p in momenta for component in p.components)]
         harmless = (6.0, 6.0, 3.0, 1.0, 2.0, 2.0, 3.0, -1.0, -2.0, -2.0, 3.0, 2.0, 1.0, -2.0, 3.0, -2.0, -1.0, 2.0)
-        rows = [tf.where(weights != 0, value, np.float64(other)) for value, other in zip(values, harmless, strict=True)]
-        return cls(tf.reshape(tf.stack(rows), [18, -1]), tf.reshape(weights, [-1]))
+        rows = stack([where(weights != 0, value, other) for value, other in zip(values, harmless, strict=True)])
+        return cls(tf.reshape(rows, [18, -1]), tf.reshape(weights, [-1])) if rows.ndim > 2 else cls(rows, weights)
 
     def reordered(self, order: Sequence[int]) -> Points:
         """With the momentum of position ``order[i]`` at position i."""
         rows = [0, 1, *(2 + 4 * position + k for position in order for k in range(4))]
-        return Points(tf.gather(self.components, rows), self.weights)
+        return Points(gather(self.components, rows), self.weights)
 
     @property
     def beam_energies(self) -> tuple[Array, Array]:
@@ -70,6 +65,16 @@ def pair_masses(pair_order: Sequence[int], momenta: Sequence[Vector]) -> tuple[A
     """The squared masses of the two resonant pairs."""
     a, b, c, d = (momenta[i] for i in pair_order)
     return 2 * a.dot(b), 2 * c.dot(d)
+
+
+def rates_at(process: Process, points: Points, m_w: Array, gamma_w: Array) -> Array:
+    """The whole rate of each point at one mass and width, with shape (flavour classes, monomials, points)."""
+    momenta, energies = points.momenta, points.beam_energies
+    rates = process.rates(energies, momenta, m_w, gamma_w)
+    if not process.has_coulomb:
+        return stack([stack(parts[0]) for parts in rates])
+    delta = coulomb(4 * energies[0] * energies[1], *pair_masses(process.pair_order, momenta), m_w, gamma_w)
+    return stack([stack(parts[0]) + delta * stack(parts[-1]) for parts in rates])
 
 
 def tabulate(

@@ -68,7 +68,7 @@ class Acceptance:
 
 
 def box_of(whole: Mapping[str, tuple[float, float]], cuts: Mapping[str, tuple[float, float]]) -> Box:
-    """The ``whole`` ranges, narrowed by ``cuts``. A name without its number, such as ``cos_j``, cuts all of its kind."""
+    """The ``whole`` ranges, narrowed by ``cuts``. A name without its number, such as ``cos_j``, cuts all its kind."""
     limits = dict(whole)
     for name, cut in cuts.items():
         targets = [observable for observable in whole if name in (observable, observable.rstrip("1234"))]

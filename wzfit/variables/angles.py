@@ -74,8 +74,8 @@ class Angles(VariableSet):
         p = m_plus * (boost - 1 / boost) / 2
         plus = Vector(m_plus * (boost + 1 / boost) / 2, p * flight.x, 0.0, p * flight.z)
         minus, s_minus = total - plus, highest - steepness * v * v
-        antifermion = _decay_product(plus, m_plus, *observables[1:3], flight, side=1.0)
-        fermion = _decay_product(minus, sqrt(maximum(s_minus, 1e-12)), *observables[3:5], _unit(minus), side=-1.0)
+        antifermion = _decay_product(plus, m_plus, observables[1:3], flight, side=1.0)
+        fermion = _decay_product(minus, sqrt(maximum(s_minus, 1e-12)), observables[3:5], _unit(minus), side=-1.0)
         jacobian = math.pi / 32 * ds_plus * p * p / (cosh_half * peaks.density(v))
         exists = (v_max > v_min) & (s_minus > 0) & (minus.e > 0)
         return Solution([fermion, minus - fermion, plus - antifermion, antifermion], jacobian, exists)
@@ -92,8 +92,8 @@ def _decay_angles(product: Vector, w: Vector) -> list[Array]:
     return direction_of(Vector(p.e, p.dot3(y.cross(z)), p.dot3(y), p.dot3(z)))
 
 
-def _decay_product(w: Vector, mass: Array, cos_theta: Array, phi: Array, z: Vector, side: float) -> Vector:
+def _decay_product(w: Vector, mass: Array, angles: Sequence[Array], z: Vector, side: float) -> Vector:
     """For a W that flies along ``z`` in the xz plane, on the given side of the beam."""
-    n = Vector.along(cos_theta, phi)
+    n = Vector.along(*angles)
     at_rest = Vector(1.0, side * z.z * n.x + z.x * n.z, side * n.y, z.z * n.z - side * z.x * n.x)
     return (at_rest * (mass / 2)).boosted(w, mass)

@@ -96,7 +96,9 @@ class Smearing:
             columns[0] = tau_energy
         for i, role in self._jets():
             transfer = direction_transfer(self.detector.jet_direction)
-            direction, chords[role], area = transfer.moved(*measured[i : i + 2], _TYPICAL_JET_ENERGY, next(u), next(u))
+            direction, chords[role], area = transfer.moved(
+                measured[i], measured[i + 1], _TYPICAL_JET_ENERGY, next(u), next(u)
+            )
             columns[i : i + 2] = direction.cos_theta, direction.phi
             weight = weight * area
 
@@ -110,7 +112,7 @@ class Smearing:
 
     def core_share(self, residual: Array) -> Array:
         """The transfer function of E_h is split in two. Its core is integrated as set 1b, around the measured value.
-        The rest is a smooth factor on the integral of set 1a. A wide function has no core, and a narrow one nothing else.
+        The rest is a smooth factor on the integral of set 1a. A wide function has no core, and a narrow one no rest.
         """
         if not self.has_tail:
             return 1.0

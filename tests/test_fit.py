@@ -1,0 +1,157 @@
+"""The one-call fit."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from samples import EVENTS, GAMMA_W, INPUTS, M_W, MADGRAPH, PLAIN, generated, model
+
+import wzfit
+from wzfit.analysis.likelihood import Likelihood, Term
+
+
+def assert_near(result, **truth):
+    assert result.valid
+    assert result.n_read == result.n_used + sum(result.skipped.values())
+    for name, fitted in result.parameters.items():
+        assert fitted.value == pytest.approx(truth.get(name, 0.0), abs=3 * fitted.error)
+
+
+@pytest.fixture(scope="module")
+def result(madgraph_events):
+    return wzfit.fit(madgraph_events, **PLAIN)
+
+
+def test_result_reports_what_it_used(result, madgraph_events):
+    assert_near(result, m_w=M_W)
+    record = json.loads(json.dumps(result.to_dict()))
+    assert record["events"] == {"read": 1600, "used": 1600, "skipped": {}}
+    assert record["m_w"]["running_width"] - record["m_w"]["fixed_width"] == pytest.approx(0.0258, abs=1e-4)
+    assert record["inputs"]["gamma_w"] == GAMMA_W
+    assert record["header_disagrees"] == {}
+    other = wzfit.fit(madgraph_events, checks=False, **PLAIN | {"gamma_w": 2.1})
+    assert "The file has gamma_w = 2.0337; the fit used 2.1." in str(other)
+
+
+def test_scan_agrees_with_minuit(result):
+    curve = result.scan()
+    assert len(curve.points) == 9
+    assert (curve.value, curve.error) == pytest.approx((curve.minuit_value, curve.minuit_error), abs=0.002)
+
+
+def test_numerical_error_is_the_scatter_over_other_nodes(result):
+    term = result.likelihood.terms[0]
+    others = (Term(replace(term.density, seed=seed), term.rows, term.weights) for seed in range(2, 10))
+    scatter = np.std([Likelihood([other]).minimise(result.estimate.values).values[0] for other in others], ddof=1)
+    assert 0.4 < scatter / result.parameters["m_w"].numerical_error < 1.7  # the 99% range of eight values
+
+
+@pytest.mark.parametrize(("name", "options"), [("cc11", {"fold": True}), ("cc09", {}), ("cc20_em", {"fold": True})])
+def test_madgraph_samples_with_all_diagrams(name, options):
+    result = wzfit.fit(wzfit.read(EVENTS / f"{name}_190_isr.lhe.gz"), checks=False, **MADGRAPH | options)
+    assert_near(result, m_w=M_W)
+    assert result.channels[0].model.variables == {"cc11": "2", "cc09": "3", "cc20_em": "1a"}[name]
+    assert ("10° from the beams" in str(result)) == (name == "cc20_em")
+
+
+def test_everything_floats_on_cc10_and_is_integrated_once(integrated):
+    events = wzfit.read(EVENTS / "cc10_mum_190_isr.lhe.gz")
+    result = wzfit.fit(events, "m_w,gamma_w,dg1z,dkappa_gamma,lambda_gamma", checks=False, accuracy=0.5, **MADGRAPH)
+    assert_near(result, m_w=M_W, gamma_w=GAMMA_W)
+    assert integrated() == 2 * 1600  # the second time for the numerical error
+    assert len(wzfit.plot.contours(result, "dg1z", "lambda_gamma").axes[0].patches) == 2
+
+
+@pytest.mark.parametrize("true", [-0.2, 0.2])
+def test_a_generated_coupling_comes_back_with_its_sign(true):
+    density = model().density(["alpha_wphi"])
+    rows = density.sample(1600, np.array([true]), np.random.default_rng(1))
+    estimate = Likelihood([Term(density, rows, np.ones(1600))]).minimise(np.zeros(1))
+    assert estimate.values[0] == pytest.approx(true, abs=3 * estimate.errors[0])
+
+
+def test_the_error_on_alpha_wphi_is_the_papers(madgraph_events):
+    assert wzfit.fit(madgraph_events, "alpha_wphi", checks=False, **PLAIN).parameters[
+        "alpha_wphi"
+    ].error == pytest.approx(0.026, abs=0.003)
+
+
+def test_mixed_channels_are_one_fit(madgraph_events):
+    events = wzfit.read([EVENTS / "sherpa_munuqq_ecm190.lhe.gz", EVENTS / "cc11_190_isr.lhe.gz"])
+    result = wzfit.fit(events, checks=False, cuts={"cos_l": (-0.9, 0.9)}, accuracy=0.5, **PLAIN)
+    assert_near(result, m_w=M_W)
+    assert sorted(channel.model.variables for channel in result.channels) == ["1a", "1a", "2"]
+    weights = [channel.parameters["m_w"].error ** -2 for channel in result.channels]
+    assert result.parameters["m_w"].error == pytest.approx(sum(weights) ** -0.5, rel=0.03)
+    assert list(result.skipped) == ["outside the limits"]
+
+
+def test_goodness_of_fit_shows_a_wrong_model(result, madgraph_events):
+    assert result.goodness.p_value > 1e-3
+    wrong = wzfit.fit(madgraph_events, **PLAIN | {"gamma_w": 4.0})
+    assert wrong.goodness.p_value < 1e-3
+    assert "DOES NOT DESCRIBE" in str(wrong)
+
+
+def test_a_beam_energy_error_moves_the_mass_almost_in_proportion(madgraph_events):
+    result = wzfit.fit(madgraph_events, uncertainties={"sqrt_s": 0.1}, checks=False, **PLAIN)
+    assert 0.5 < result.systematics["sqrt_s"].shifts["m_w"] / (0.1 * M_W / 190) < 1.5
+
+
+def test_real_jets_give_the_right_mass_and_report_their_mass_scale():
+    events = wzfit.read(EVENTS / "ww_semileptonic_ecm190.root", sqrt_s=190)
+    result = wzfit.fit(
+        events, final_state="mu- vm~ j j", diagrams="CC03", accuracy=0.5, **INPUTS | {"tree_level": True}
+    )
+    assert_near(result, m_w=80.204)
+    assert result.systematics["jet_mass_scale"].shifts["m_w"] == pytest.approx(0.126 / 5, abs=0.008)
+
+
+def test_calibration(madgraph_events, result, tmp_path):
+    """Ignoring ISR shifts the mass up by about 220 MeV, and a calibration takes that out."""
+    options = PLAIN | {"isr": False}
+    samples = wzfit.reweighted(madgraph_events, madgraph_events, M_W, GAMMA_W, [80.0, 80.2, 80.4])
+    wzfit.calibrate(samples, same_events=True, **options).save(tmp_path / "line.json")
+    line = wzfit.read_calibration(tmp_path / "line.json")
+    assert line.offset == pytest.approx(0.22, abs=3 * line.offset_error)
+    assert line.slope == pytest.approx(1, abs=0.15)
+    assert line.offset_error == pytest.approx(0.05, abs=0.01)
+    assert line.apply(wzfit.fit(madgraph_events, checks=False, **options)).calibrated.value == pytest.approx(
+        M_W, abs=0.005
+    )
+    assert wzfit.plot.calibration(line).axes[0].get_xlabel().startswith("True")
+    with pytest.raises(ValueError, match="isr is False there and True here"):
+        line.apply(result)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"floating": "m_z"}, "Cannot float 'm_z'"),
+        ({"floating": ""}, "at least one"),
+        ({"variables": "2"}, "needs four jets; the channels present are: 'mu- vm~ u d~'"),
+        ({"cuts": {"E_h": (0, 100)}}, "Cannot cut on 'E_h'"),
+        ({"final_state": "mu+ vm j j"}, "There are no"),
+        ({"uncertainties": {"jet_mass_scale": 0.1}}, "no input 'jet_mass_scale'"),
+    ],
+)
+def test_bad_input(madgraph_events, options, message):
+    with pytest.raises(ValueError, match=message):
+        wzfit.fit(madgraph_events, **PLAIN | options)
+
+
+def test_the_cache_is_limited_in_bytes(integrated):
+    density, limit = model().density(["m_w"]), wzfit.cache.limit
+    first, second = generated(model(), 100), generated(model(), 100, seed=2)
+    try:
+        wzfit.cache.limit = 8000
+        for rows in (first, second, second):
+            density.event_table(rows, (0, 0))
+        assert (integrated(), wzfit.cache.info().entries, wzfit.cache.info().bytes) == (200, 1, 100 * 7 * 8)
+        with pytest.warns(UserWarning, match="redone for lack of room"):
+            density.event_table(first, (0, 0))
+        with pytest.raises(ValueError, match=r"Raise wzfit\.cache\.limit"):
+            density.event_table(np.concatenate([first, second]), (0, 0))
+    finally:
+        wzfit.cache.limit = limit

@@ -1,0 +1,39 @@
+import ast
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+import wzfit
+
+ROOT = Path(wzfit.__file__).parent
+FLOORS = ["physics", "detector", "events", "variables", "generator", "analyser", "pdf", "analysis", "cli"]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("floor", FLOORS)
+def test_imports_run_one_way(floor):
+    paths = [*ROOT.glob(f"{floor}/*.py"), *ROOT.glob(f"{floor}.py")]
+    forbidden = [f"wzfit.{above}" for above in FLOORS[FLOORS.index(floor) + 1 :]] + ["zfit"] * (floor != "pdf")
+    assert paths
+    for path in paths:
+        assert not [name for name in imports_of(path) for other in forbidden if f"{name}.".startswith(f"{other}.")], (
+            path
+        )
+
+
+def test_public_names_are_these_and_are_documented():
+    assert wzfit.__all__ == [
+        "FourFermionPDF", "Model", "cache", "calibrate", "detector", "fit", "forecast", "generate", "plot", "read",
+        "read_calibration", "read_study", "reweighted", "running_on", "space", "squared_amplitude", "toys",
+    ]  # fmt: skip
+    reference = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in wzfit.__all__ if f"wzfit.{name}" not in reference] == []
+    assert version("wzfit") == wzfit.__version__
