@@ -87,7 +87,7 @@ def test_generate_calibrate_and_fit(tmp_path):
 
 def test_cuts_are_applied_and_counted():
     text = run(
-        "fit", "--example", *PLAIN, "--cut", "cos_j=-0.9:0.9", "--cut", "E_l=25:", "--no-checks", "--accuracy", 0.5
+        "fit", "--example", *PLAIN, "--cut", "cos_j=-0.9:0.9", "--cut", "E_l=25:", "--no-checks", "--accuracy", 0.25
     )
     assert "left out: outside the limits" in text
     assert "running" in text

@@ -27,7 +27,7 @@ def test_reference_densities_at_high_accuracy(name, isr):
 @pytest.mark.parametrize("name", FINAL_STATES)
 def test_density_is_normalised_and_right_on_average(name):
     """Importance sampling over the measured variables: E[p'/p] = 1 for any other density p', here another model's."""
-    first, second = model(name), model(name, m_w=M_W + 0.3, gamma_w=2.2)
+    first, second = model(name, accuracy=0.25), model(name, m_w=M_W + 0.3, gamma_w=2.2, accuracy=0.25)
     rows = generated(first, 2000)
     ratios = second.density().differential(rows, NOTHING) / first.density().differential(rows, NOTHING)
     expected = second.density().cross_section(NOTHING) / first.density().cross_section(NOTHING)

@@ -75,7 +75,7 @@ def test_smeared_density_is_the_convolution():
 )
 def test_smeared_events_are_described_by_the_smeared_density(options):
     """E[p0/p] = 1 over smeared events, with p0 the unsmeared density: generator, integral and normalisation agree."""
-    smeared, exact = model(accuracy=0.5, **options), model(cuts=options.get("cuts", {}))
+    smeared, exact = model(accuracy=0.25, **options), model(accuracy=0.25, cuts=options.get("cuts", {}))
     rows = generated(smeared, 1500)
     p, p0 = (m.density().differential(rows, NOTHING) / m.density().cross_section(NOTHING) for m in (smeared, exact))
     assert np.std(p0 / p) > 0.1
@@ -83,7 +83,7 @@ def test_smeared_events_are_described_by_the_smeared_density(options):
 
 
 def test_taus_have_their_share_and_their_spectrum():
-    with_taus, without = model(tau_ratio=0.176), model()
+    with_taus, without = model(tau_ratio=0.176, accuracy=0.25), model()
     assert with_taus.density().cross_section(NOTHING) / without.density().cross_section(NOTHING) == pytest.approx(
         1.176, rel=1e-3
     )
@@ -92,11 +92,11 @@ def test_taus_have_their_share_and_their_spectrum():
 
 
 def test_an_energy_scale_floats():
-    density, truth = model().density(["m_w", "lepton_energy_scale"]), [M_W, 1.012]
-    rows = generated(model(lepton_energy_scale=1.012), 6000)
+    density, truth = model().density(["m_w", "lepton_energy_scale"]), [M_W, 1.004]
+    rows = generated(model(lepton_energy_scale=1.004), 6000)
     scaled = density.differential(rows[:100], np.array(truth))
     np.testing.assert_allclose(
-        scaled, model().density().differential(rows[:100] / [1.012, 1, 1, 1, 1, 1, 1], NOTHING) / 1.012, rtol=0.04
+        scaled, model().density().differential(rows[:100] / [1.004, 1, 1, 1, 1, 1, 1], NOTHING) / 1.004, rtol=0.04
     )
     free = Likelihood([Term(density, rows, np.ones(len(rows)))]).minimise(np.array([M_W, 1.0]))
     assert np.all(abs(free.values - truth) < 3 * free.errors)

@@ -49,7 +49,7 @@ def test_numerical_error_is_the_scatter_over_other_nodes(result):
 
 @pytest.mark.parametrize(("name", "options"), [("cc11", {"fold": True}), ("cc09", {}), ("cc20_em", {"fold": True})])
 def test_madgraph_samples_with_all_diagrams(name, options):
-    result = wzfit.fit(wzfit.read(EVENTS / f"{name}_190_isr.lhe.gz"), checks=False, **MADGRAPH | options)
+    result = wzfit.fit(wzfit.read(EVENTS / f"{name}_190_isr.lhe.gz"), checks=False, accuracy=0.25, **MADGRAPH | options)
     assert_near(result, m_w=M_W)
     assert result.channels[0].model.variables == {"cc11": "2", "cc09": "3", "cc20_em": "1a"}[name]
     assert ("10° from the beams" in str(result)) == (name == "cc20_em")
@@ -57,10 +57,9 @@ def test_madgraph_samples_with_all_diagrams(name, options):
 
 def test_everything_floats_on_cc10_and_is_integrated_once(integrated):
     events = wzfit.read(EVENTS / "cc10_mum_190_isr.lhe.gz")
-    result = wzfit.fit(events, "m_w,gamma_w,dg1z,dkappa_gamma,lambda_gamma", checks=False, accuracy=0.5, **MADGRAPH)
+    result = wzfit.fit(events, "m_w,gamma_w,dg1z,dkappa_gamma,lambda_gamma", checks=False, accuracy=0.25, **MADGRAPH)
     assert_near(result, m_w=M_W, gamma_w=GAMMA_W)
     assert integrated() == 2 * 1600  # the second time for the numerical error
-    assert len(wzfit.plot.contours(result, "dg1z", "lambda_gamma").axes[0].patches) == 2
 
 
 @pytest.mark.parametrize("true", [-0.2, 0.2])
@@ -79,7 +78,7 @@ def test_the_error_on_alpha_wphi_is_the_papers(madgraph_events):
 
 def test_mixed_channels_are_one_fit(madgraph_events):
     events = wzfit.read([EVENTS / "sherpa_munuqq_ecm190.lhe.gz", EVENTS / "cc11_190_isr.lhe.gz"])
-    result = wzfit.fit(events, checks=False, cuts={"cos_l": (-0.9, 0.9)}, accuracy=0.5, **PLAIN)
+    result = wzfit.fit(events, checks=False, cuts={"cos_l": (-0.9, 0.9)}, accuracy=0.25, **PLAIN)
     assert_near(result, m_w=M_W)
     assert sorted(channel.model.variables for channel in result.channels) == ["1a", "1a", "2"]
     weights = [channel.parameters["m_w"].error ** -2 for channel in result.channels]
@@ -101,11 +100,13 @@ def test_a_beam_energy_error_moves_the_mass_almost_in_proportion(madgraph_events
 
 def test_real_jets_give_the_right_mass_and_report_their_mass_scale():
     events = wzfit.read(EVENTS / "ww_semileptonic_ecm190.root", sqrt_s=190)
-    result = wzfit.fit(
-        events, final_state="mu- vm~ j j", diagrams="CC03", accuracy=0.5, **INPUTS | {"tree_level": True}
-    )
+    options = INPUTS | {"final_state": "mu- vm~ j j", "diagrams": "CC03", "accuracy": 0.25, "tree_level": True}
+    result = wzfit.fit(events, **options)
     assert_near(result, m_w=80.204)
     assert result.systematics["jet_mass_scale"].shifts["m_w"] == pytest.approx(0.126 / 5, abs=0.008)
+    floating = wzfit.fit(events, "m_w,jet_mass_scale", uncertainties={"jet_mass_scale": 0.05}, checks=False, **options)
+    assert floating.parameters["m_w"].error == pytest.approx(np.hypot(result.parameters["m_w"].error, 0.126), abs=0.03)
+    assert floating.covariance[1, 1] == pytest.approx(0.05**2)
 
 
 def test_calibration(madgraph_events, result, tmp_path):

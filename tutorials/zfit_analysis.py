@@ -7,7 +7,7 @@ import wzfit
 zfit.settings.set_seed(1)
 obs = wzfit.space("1a", sqrt_s=190.0, cos_l=(-0.95, 0.95), cos_j=(-0.95, 0.95), E_l=(20, 95))
 m_w = zfit.Parameter("m_w", 80.35, 78.0, 83.0)
-ww = wzfit.FourFermionPDF(obs, "mu- vm~ j j", 190.0, m_w, diagrams="CC03", tree_level=True, accuracy=0.5)
+ww = wzfit.FourFermionPDF(obs, "mu- vm~ j j", 190.0, m_w, diagrams="CC03", tree_level=True, accuracy=0.25)
 flat = zfit.pdf.ProductPDF(
     [zfit.pdf.Uniform(*obs.with_obs(name).v1.limits, obs=obs.with_obs(name)) for name in obs.obs]
 )

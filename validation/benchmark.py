@@ -269,7 +269,7 @@ vegas had no overhead for each event, which is most of their time where few call
                 set_rows(),
             ),
             '## Models\n\n"Compiling" counts the kernels that the rows above have not compiled. The noise is '
-            'that of the worst '
+            "that of the worst "
             "parameter. The normalisation is in CPU seconds, compilation included, and the last column adds it to the "
             "integrals of 10,000 events.",
             table(

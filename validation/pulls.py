@@ -24,7 +24,7 @@ def study_rows(label, model, floating, n_toys, seed, n_events=1600):
     FOLDER.mkdir(exist_ok=True)
     PAGES.mkdir(exist_ok=True)
     study = wzfit.toys(model, floating, n_toys=n_toys, n_events=n_events, seed=seed, path=FOLDER / f"{label}.jsonl")
-    expected = wzfit.forecast(model, floating, n_events=n_events, n_points=10_000).errors
+    expected = wzfit.forecast(model, floating, n_events=n_events, n_points=6_000).errors
     if label in ("1a", "joint"):
         wzfit.plot.pulls(study).savefig(PAGES / f"pulls_{label}.png", dpi=70)
     for name, p in study.pulls.items():

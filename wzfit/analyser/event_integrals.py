@@ -75,7 +75,7 @@ def _integrate_part(
             observables = np.array(measurement.relabelled(list(columns), pairing))
             shifts = shifts_of(measurement.variables, observables, seed)
             points, correction = place(observables.T / scales, shifts, collider, resonance)
-            table += tabulate(process, points, grid, rule.amplitudes, swaps).numpy() * correction.numpy()[..., None]
+            table += tabulate(process, points, grid, rule.amplitudes, swaps).numpy() * correction[..., None]
         return np.asarray(table)[: len(given)] / (len(measurement.assignments) * scales.prod())
 
     tables = np.empty((len(events), len(grid.masses), len(monomials(len(process.free_couplings)))))

@@ -13,7 +13,7 @@ import tensorflow as tf
 from numpy.polynomial import chebyshev
 
 from wzfit.physics.amplitude import monomials
-from wzfit.physics.arrays import Array, arccos, cos
+from wzfit.physics.arrays import Array, arccos, cos, log
 from wzfit.physics.electroweak import check_w, standard_width, to_fixed_width
 from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Grid
@@ -22,7 +22,7 @@ Window = tuple[int, int]  # along M_W and along Γ_W; (0, 0) holds the physical 
 
 _CENTRAL_MASS, _MASS_HALF_WIDTH = 80.3, 0.6
 _LOWEST_WIDTH, _WIDTH_RATIO, _CENTRAL_WIDTH = 1.55, 1.75, 2.05
-_SCALE_HALF_WIDTH, _N_SCALES = 0.02, 5
+_SCALE_HALF_WIDTH, _N_SCALES = 0.01, 9
 SCALE_RANGE = (1 - _SCALE_HALF_WIDTH, 1 + _SCALE_HALF_WIDTH)
 _MARGIN = 1.02  # keeps arccos, whose derivative is singular at ±1, away from there
 
@@ -92,7 +92,8 @@ class Expansion:
         series = []
         for axis, name in enumerate(("m_w", "gamma_w")):
             if name in self.names:
-                position = (values[self.names.index(name)] - ranges[axis][0]) / (ranges[axis][1] * _MARGIN)
+                value = values[self.names.index(name)]
+                position = ((log(value) if axis else value) - ranges[axis][0]) / (ranges[axis][1] * _MARGIN)
                 orders = tf.range(sizes[axis], dtype=tf.float64) if library is tf else np.arange(sizes[axis])
                 series.append(cos(orders * arccos(position)))
         for name in self.scales:
@@ -124,8 +125,8 @@ class Expansion:
         ranges = self.ranges(window)
 
         def points(sizes: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-            axes = (middle + half * _nodes(n) for (middle, half), n in zip(ranges, sizes, strict=True))
-            return self.mass_and_width(*(axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")))
+            masses, logs = (middle + half * _nodes(n) for (middle, half), n in zip(ranges, sizes, strict=True))
+            return self.mass_and_width(*(axis.ravel() for axis in np.meshgrid(masses, np.exp(logs), indexing="ij")))
 
         sizes = self.sizes(window)
         depends_on_width = self.process.diagrams != "CC03" or self.width_convention == "running"
@@ -133,7 +134,7 @@ class Expansion:
         slow = min(sizes[0], 3 + extra), min(sizes[1], 2 + extra if depends_on_width else 1)
         lifts = map(_lift, slow, sizes)
         # The nodes do not follow a free width, which keeps the likelihood continuous from one window to the next.
-        centre = self.mass_and_width(ranges[0][0], _CENTRAL_WIDTH if self.gamma_w == "free" else ranges[1][0])
+        centre = self.mass_and_width(ranges[0][0], _CENTRAL_WIDTH if self.gamma_w == "free" else math.exp(ranges[1][0]))
         return Grid(*points(sizes), *points(slow), np.kron(*lifts), *map(np.float64, centre))
 
     def sizes(self, window: Window) -> tuple[int, int]:
@@ -170,13 +171,12 @@ class Expansion:
         return _MASS_HALF_WIDTH / self.narrowness
 
     def ranges(self, window: Window) -> tuple[tuple[float, float], tuple[float, float]]:
-        """The middle and half the length of the window, along each axis."""
+        """The middle and half the length of the window, in M_W and in ln Γ_W."""
         half = self._mass_half_width
         mass = (_CENTRAL_MASS + 2 * half * window[0], half) if self.m_w == "free" else (self.m_w, 0.0)
         if self.gamma_w != "free":
-            return mass, (_CENTRAL_WIDTH if self.gamma_w == "standard" else self.gamma_w, 0.0)
-        lowest = _LOWEST_WIDTH * _WIDTH_RATIO ** window[1]
-        return mass, (lowest * (_WIDTH_RATIO + 1) / 2, lowest * (_WIDTH_RATIO - 1) / 2)
+            return mass, (math.log(_CENTRAL_WIDTH if self.gamma_w == "standard" else self.gamma_w), 0.0)
+        return mass, (math.log(_LOWEST_WIDTH * _WIDTH_RATIO ** (window[1] + 0.5)), math.log(_WIDTH_RATIO) / 2)
 
 
 def _nodes(n: int) -> np.ndarray:

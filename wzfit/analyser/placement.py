@@ -60,12 +60,14 @@ class Placement:
 
         The correction is the cheap integrand summed over all nodes, divided by its sum over the points.
         """
-        return _compiled(self)(observables, shifts, collider, resonance)
+        points, cheap = _compiled(self)(observables, shifts, collider, resonance.peak)
+        if self.rule.stride == 1:
+            return points, np.ones((1, 1))
+        return points, _corrector(self.rule)(cheap, resonance.masses, resonance.widths).numpy()
 
-    def place(
-        self, observables: Array, shifts: Array, collider: Collider, resonance: Resonance
-    ) -> tuple[Points, Array]:
-        rule, peak = self.rule, resonance.peak
+    def place(self, observables: Array, shifts: Array, collider: Collider, peak: Peak) -> tuple[Points, Array]:
+        """The points that get an amplitude, then the weight and the two squared pair masses of every node."""
+        rule = self.rule
         measured = [column[:, None, None] for column in tf.unstack(observables, axis=1)]
         smearing = self.smearing.without_hadronic_energy if self.tail else self.smearing
         (u_hardness, u_share, *more), free = rule.points(self.variables, smearing.dimensions + 2 * self.spread, shifts)
@@ -98,18 +100,7 @@ class Placement:
             return a if a.shape[-1] == 1 else a[..., : rule.outer // rule.stride]
 
         few = [Vector(*map(first, p.components)) for p in momenta]
-        points = Points.of((first(energies[0]), first(energies[1])), few, first(cheap[0]))
-        if rule.stride == 1:
-            return points, tf.ones([observables.shape[0], 1], tf.float64)
-
-        def correction(*cheap: Array) -> Array:
-            weights, s1, s2 = (a[:, None] for a in cheap)
-            terms = weights / off_shellness(s1, s2, resonance.masses[:, None, None], resonance.widths[:, None, None])
-            sums = tf.reduce_sum(tf.reshape(stored(terms), [*terms.shape[:3], rule.stride, -1]), -1)
-            sums = tf.reduce_sum(sums, 2)
-            return tf.math.divide_no_nan(tf.reduce_sum(sums, -1), sums[..., 0])
-
-        return points, in_pieces(correction, cheap, 32 * rule.outer * rule.inner * resonance.masses.shape[0])
+        return Points.of((first(energies[0]), first(energies[1])), few, first(cheap[0])), cheap
 
     def _radiated(self, measured: list[Array], nominal: Energies, radiation: Radiation) -> tuple[Energies, Array]:
         radiated = collision((nominal[0] * radiation.ray[0], nominal[1] * radiation.ray[1]))
@@ -143,3 +134,21 @@ def resonance_of(masses: Array, widths: Array, central_mass: float, central_widt
 @lru_cache(maxsize=64)
 def _compiled(placement: Placement) -> Callable[..., tuple[Points, Array]]:
     return kernel(placement.place)
+
+
+@lru_cache(maxsize=64)
+def _corrector(rule: Rule) -> Callable[..., Array]:
+    """A kernel of its own, so that the large one does not depend on the grid and is compiled less often."""
+
+    @kernel
+    def corrector(cheap: tuple[Array, ...], masses: Array, widths: Array) -> Array:
+        def correction(*cheap: Array) -> Array:
+            weights, s1, s2 = (a[:, None] for a in cheap)
+            terms = weights / off_shellness(s1, s2, masses[:, None, None], widths[:, None, None])
+            sums = tf.reduce_sum(tf.reshape(stored(terms), [*terms.shape[:3], rule.stride, -1]), -1)
+            sums = tf.reduce_sum(sums, 2)
+            return tf.math.divide_no_nan(tf.reduce_sum(sums, -1), sums[..., 0])
+
+        return in_pieces(correction, cheap, 32 * rule.outer * rule.inner * masses.shape[0])
+
+    return corrector

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from wzfit.analysis.channels import electron_notes, models_for
 from wzfit.analysis.goodness import goodness_of_fit
 from wzfit.analysis.likelihood import Estimate, Likelihood
 from wzfit.analysis.result import UNCALIBRATED, ChannelResult, FitResult, Fitted
+from wzfit.analysis.systematics import JET_MASS_SCALE
 from wzfit.analysis.terms import names_of, terms_of
 from wzfit.events import Events
 
@@ -36,6 +38,10 @@ def fit(
     floating, uncertainties = names_of(floating), dict(uncertainties or {})
     models = models_for(events, **options)
     systematics.check(uncertainties, events)
+    if jet_mass_floats := JET_MASS_SCALE in floating:
+        if JET_MASS_SCALE not in uncertainties:
+            raise ValueError(f"The events cannot tell {JET_MASS_SCALE} from M_W, so to float it needs an uncertainty.")
+        floating = names_of([name for name in floating if name != JET_MASS_SCALE])
     constraints = {
         name: (models[0].values([name])[0], uncertainties.pop(name)) for name in floating if name in uncertainties
     }
@@ -50,15 +56,24 @@ def fit(
         own = alone.minimise(best.values) if len(terms) > 1 else best
         channels.append(ChannelResult(model, len(term.rows), own.status, _fitted(alone, own)))
     if checks and events.massive_jets:
-        uncertainties.setdefault("jet_mass_scale", 0.01)
+        uncertainties.setdefault(JET_MASS_SCALE, 0.01)
     four_real_jets = events.massive_jets and any(model.variables == "2" for model in models)
+    shifts, covariance = systematics.shifts(events, models, likelihood, best, uncertainties), best.covariance
+    if jet_mass_floats:
+        covariance = shifts.pop(JET_MASS_SCALE).profiled(covariance)
+        parameters[JET_MASS_SCALE] = Fitted(events.jet_mass_scale, 0.0, 0.0)
+        errors = np.sqrt(np.diag(covariance)).tolist()
+        parameters = {
+            name: replace(p, error=error) for (name, p), error in zip(parameters.items(), errors, strict=True)
+        }
     return FitResult(
         parameters=parameters,
+        covariance=covariance,
         channels=channels,
         n_read=events.n_read,
         skipped=skipped,
         goodness=goodness_of_fit(terms, best.values) if checks else None,
-        systematics=systematics.shifts(events, models, likelihood, best, uncertainties),
+        systematics=shifts,
         header=events.header,
         notes=[*events.notes, *electron_notes(models), *[UNCALIBRATED] * four_real_jets],
         likelihood=likelihood,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from wzfit.analyser.density import flat
 from wzfit.analysis.likelihood import Term
 
 _REFERENCE_EVENTS, _FEWEST_INTEGRATED = 10_000, 1_600
@@ -23,22 +24,34 @@ class Goodness:
 
 
 def goodness_of_fit(terms: Sequence[Term], values: np.ndarray) -> Goodness:
-    """χ² tests of each observable and of the density itself, which shows a wrong resolution or energy."""
+    """χ² tests of each observable and of two summaries of each event's density."""
     tests = {}
     for term in terms:
         density = term.density
         reference = density.sample(_REFERENCE_EVENTS, values, np.random.default_rng(0), compiled=False)
         some = reference[: max(len(term.rows), _FEWEST_INTEGRATED)]
+        generated = Term(density, some, np.ones(len(some)), keep=False)
+        names = density.measurement.variables.observables
         data, model = (
-            [*term.rows.T, term.densities(values)],
-            [*reference.T, Term(density, some, np.ones(len(some)), keep=False).densities(values)],
+            dict(zip(names, rows.T, strict=True)) | _summaries(t, values)
+            for t, rows in ((term, term.rows), (generated, reference))
         )
-        for name, seen, expected in zip(
-            [*density.measurement.variables.observables, "density"], data, model, strict=True
-        ):
-            tests[f"{name} of {density.measurement.process.final_state}"] = _p_value(seen, term.weights, expected)
+        for name, seen in data.items():
+            tests[f"{name} of {density.measurement.process.final_state}"] = _p_value(seen, term.weights, model[name])
     worst = min(tests, key=tests.__getitem__)
     return Goodness(min(1.0, tests[worst] * len(tests)), worst)
+
+
+def _summaries(term: Term, values: np.ndarray) -> dict[str, np.ndarray]:
+    """Each event's density, and its curvature in M_W, which tells whether the W's peak has the right width."""
+    density, densities = term.density, term.densities(values)
+    if "m_w" not in density.expansion.names:
+        return {"density": densities}
+    window, step = density.expansion.window(values), 0.002 * np.eye(len(values))[0]
+    lower, middle, upper = (
+        flat(term.table(window)[:-1]) @ density.basis(values + k * step, window) for k in (-1, 0, 1)
+    )
+    return {"density": densities, "line shape": (lower + upper) / np.maximum(middle, 1e-300)}
 
 
 def _p_value(seen: np.ndarray, weights: np.ndarray, expected: np.ndarray) -> float:

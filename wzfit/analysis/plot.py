@@ -64,8 +64,8 @@ def pulls(study: Study) -> Figure:
 
 def contours(result: FitResult, x: str, y: str) -> Figure:
     """The regions of 68% and 95% confidence of two parameters, with the others fitted again at each point."""
-    if x == y or not {x, y} <= set(result.parameters):
-        raise ValueError(f"Contours need two of the parameters that float: {', '.join(result.parameters)}.")
+    if x == y or not {x, y} <= set(result.likelihood.names):
+        raise ValueError(f"Contours need two of the parameters that float: {', '.join(result.likelihood.names)}.")
     with _panels(1) as (figure, (axes,)):
         for level, alpha in ((0.95, 0.25), (0.68, 0.6)):
             outline = np.array(result.estimate.minuit.mncontour(x, y, cl=level, size=40))

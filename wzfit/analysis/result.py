@@ -54,6 +54,7 @@ class ChannelResult:
 @dataclass(frozen=True, eq=False)
 class FitResult:
     parameters: dict[str, Fitted]
+    covariance: np.ndarray  # in the order of the parameters
     channels: list[ChannelResult]
     n_read: int
     skipped: dict[str, int]
@@ -72,11 +73,6 @@ class FitResult:
     @property
     def n_used(self) -> int:
         return sum(channel.n_used for channel in self.channels)
-
-    @property
-    def covariance(self) -> np.ndarray:
-        """In the order of ``parameters``."""
-        return self.estimate.covariance
 
     @property
     def masses(self) -> dict[str, float]:

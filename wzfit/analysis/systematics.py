@@ -12,6 +12,7 @@ from wzfit.analysis.likelihood import Estimate, Likelihood, Term
 from wzfit.analysis.terms import terms_of
 from wzfit.events import Events
 
+JET_MASS_SCALE = "jet_mass_scale"
 _MOST_EVENTS = 20_000  # a shift is the same at any sample size
 _JET_MASS_STEP = 0.05  # large against the noise of the integration, and still linear
 
@@ -21,12 +22,17 @@ class Shift:
     change: float
     shifts: dict[str, float]
 
+    def profiled(self, covariance: np.ndarray) -> np.ndarray:
+        """The covariance with this input as a further parameter, which only its own constraint determines."""
+        together = np.array([*self.shifts.values(), self.change])
+        return np.pad(covariance, (0, 1)) + np.outer(together, together)
+
     def __str__(self) -> str:
         return f"{self.change:g}: " + ", ".join(f"{name} {shift:+.4f}" for name, shift in self.shifts.items())
 
 
 def check(uncertainties: Mapping[str, float], events: Events) -> None:
-    known = dict.fromkeys([*NUMBERS, *PARAMETERS, *["jet_mass_scale"] * events.massive_jets])
+    known = dict.fromkeys([*NUMBERS, *PARAMETERS, *[JET_MASS_SCALE] * events.massive_jets])
     for name, sigma in uncertainties.items():
         if name not in known:
             raise ValueError(
@@ -52,7 +58,7 @@ def shifts(
 
     nominal, found = refitted(of(events, models)), {}
     for name, change in changes.items():
-        if name == "jet_mass_scale":
+        if name == JET_MASS_SCALE:
             scaled = events.with_jet_mass_scale(events.jet_mass_scale + _JET_MASS_STEP)
             shift = (refitted(of(scaled, models)) - nominal) * change / _JET_MASS_STEP
         else:

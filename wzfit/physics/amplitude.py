@@ -20,6 +20,8 @@ from wzfit.physics.final_state import charge, isospin
 from wzfit.physics.spinors import SpinorProducts
 from wzfit.physics.triple_gauge import TripleGauge
 
+_OFF_POLE = 1e-30  # GeV²; keeps exactly collinear particles from giving 0/0
+
 Flows = dict[frozenset[tuple[int, int]], list[Complex]]  # colour flow -> one amplitude for each vertex
 
 
@@ -118,7 +120,7 @@ class Amplitude:
         """ū J_first (p/p²) J_last v / 4, by the Fierz identity. A right-handed line is read backwards."""
         p, (a, b) = self._p, central.current
         near, far = (first.current, last.current) if central.left else (last.current, first.current)
-        inverse_mass2 = (1 if central.left else -1) / p.mass2(a, *near)
+        inverse_mass2 = (1 if central.left else -1) / (p.mass2(a, *near) + _OFF_POLE)
         return p.angle(a, near.a) * p.sandwich(far.a, (a, near.a), near.b) * p.square(far.b, b) * inverse_mass2
 
     def _new_exchange(self, flavour: int, left: bool, line: Line) -> Complex:
@@ -137,6 +139,6 @@ class Amplitude:
 
     def _new_propagator(self, boson: str, ends: tuple[int, int]) -> Complex:
         if boson == "gamma":
-            return Complex(1 / self._p.mass2(*ends))
+            return Complex(1 / (self._p.mass2(*ends) + _OFF_POLE))
         mass2, mass_width = self._poles[boson]
         return Complex(self._p.mass2(*ends) - mass2, mass_width).inverse()
