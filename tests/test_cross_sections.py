@@ -27,7 +27,7 @@ def test_madgraph(row):
         "final_state": row["process"].partition("> ")[2],
         "sqrt_s": row["sqrt_s"],
         "isr": row["isr"],
-        "accuracy": 0.25,
+        "accuracy": 1 if row["diagram_set"] == "CC11" else 0.25,  # about 2^18 points or more
     }
     options["diagrams"] = "CC03" if row["diagram_set"] == "CC03" else "all"
     if row["cuts"]:

@@ -57,7 +57,7 @@ def test_samples_follow_cuts_selection_and_efficiency():
         return np.where(x["cos_l"] > 0, 0.5, 1.0)
 
     whole = generated(model(), 20_000)
-    cut = model(cuts={"cos_j": (-0.9, 0.9)}, selection=lambda x: x["E_l"] > 30, efficiency=efficiency)
+    cut = model(cuts={"cos_j": (-0.9, 0.9)}, selection=lambda x: x["E_l"] > 30, efficiency=efficiency, accuracy=0.25)
     weights = (abs(whole[:, [3, 5]]) < 0.9).all(axis=1) * (whole[:, 0] > 30) * efficiency({"cos_l": whole[:, 1]})
     rows = generated(cut, 20_000, seed=2)
     assert rows[:, 0].min() > 30

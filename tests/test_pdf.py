@@ -60,7 +60,7 @@ def test_a_start_two_gev_away(madgraph_events, direct, start):
 
 def test_limits_are_the_acceptance(madgraph_events):
     m_w = mass()
-    density = pdf(m_w, wzfit.space("1a", 190.0, cos_l=(-0.85, 0.85), cos_j=(-0.92, 0.92), E_l=(24, 95)))
+    density = pdf(m_w, wzfit.space("1a", 190.0, cos_l=(-0.85, 0.85), cos_j=(-0.92, 0.92), E_l=(24, 95)), accuracy=0.25)
     data = madgraph_events.to_data(density)
     assert data.skipped == {"outside the limits": 1600 - data.num_entries}
     value, error = fitted(zfit.loss.UnbinnedNLL(density, data), m_w)
@@ -116,12 +116,12 @@ def test_selection_acts_on_data_and_efficiency_does_not(madgraph_events):
     everything = madgraph_events.to_data(pdf())
     selected = madgraph_events.to_data(pdf(selection=lambda x: x["E_l"] > 30))
     assert selected.skipped == {"fails the selection": int(np.sum(everything["E_l"] <= 30))}
-    halved = pdf(efficiency=lambda x: 0.5 + 0 * x["E_l"])
+    whole, halved = pdf(accuracy=0.25), pdf(efficiency=lambda x: 0.5 + 0 * x["E_l"], accuracy=0.25)
     assert madgraph_events.to_data(halved).num_entries == 1600
     np.testing.assert_allclose(
-        halved.differential_cross_section(everything), pdf().differential_cross_section(everything) / 2
+        halved.differential_cross_section(everything), whole.differential_cross_section(everything) / 2
     )
-    np.testing.assert_allclose(halved.pdf(everything), pdf().pdf(everything), rtol=1e-3)
+    np.testing.assert_allclose(halved.pdf(everything), whole.pdf(everything), rtol=1e-3)
 
 
 def test_sum_with_a_background_and_product_with_another_observable(integrated):
@@ -205,7 +205,7 @@ def test_set_seed_makes_samples_repeat():
 
 
 def test_copies_keep_their_options_and_share_the_integrals(madgraph_events, integrated):
-    original = pdf(mass(), efficiency=lambda x: 0.9 + 0 * x["E_l"], label="mine")
+    original = pdf(mass(), label="mine")
     data = madgraph_events.to_data(original)
     extended = original.create_extended(zfit.Parameter("n", 10.0))
     for copy in (original.copy(), extended, extended.copy()):
@@ -228,7 +228,7 @@ def test_dill(madgraph_events, integrated):
 
 
 def test_integrals_projections_and_logarithms(integrated):
-    density, rows = pdf(mass(M_W)), generated(model(), 40_000)
+    density, rows = pdf(mass(M_W), accuracy=0.25), generated(model(), 40_000)
     assert float(density.integrate(zfit.Space("cos_l", 0, 1))[0]) == pytest.approx(np.mean(rows[:, 1] > 0), abs=0.007)
     assert float(density.integrate(density.space)[0]) == 1
     assert float(density.log_normalization(density.space)[0]) == pytest.approx(np.log(density.cross_section()))

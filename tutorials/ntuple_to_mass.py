@@ -20,6 +20,7 @@ true_mass, true_width = 80.204, 2.033  # Pythia's 80.23 GeV has a running width
 true_energy = simulation.gen_q_e + simulation.gen_qbar_e
 response = fit_response(true_energy, simulation.jet1_e + simulation.jet2_e - true_energy)
 options = {"variables": "1b", "detector": Detector(hadronic_energy=response), "diagrams": "CC03", "tree_level": True}
+options["accuracy"] = 0.25  # plenty for 500 events
 
 # 2. Calibrate on the simulation, reweighted to three masses. The reader turns massive jets into parton directions.
 truth = wzfit.read(simulation, sqrt_s=190, columns={name: f"gen_{name}" for name in ("lep", "nu", "q", "qbar")})

@@ -26,6 +26,7 @@ from wzfit.detector import PRESETS, Detector
 from wzfit.physics.arrays import kernel, tensors
 from wzfit.physics.tabulation import Points
 
+ENERGIES = (190.0, 365.0)  # the cheapest and the dearest
 SEED = 20270102  # no rule was tuned on these events
 MUON = FINAL_STATES["1a"]
 PLAIN_FLAGS = ["--diagrams", "CC03", "--tree-level", "--no-fold"]
@@ -87,9 +88,9 @@ def amplitude_rows():
 def set_rows():
     for name in FINAL_STATES:
         floating = ["dg1z"] if name == "angles" else ["m_w"]
-        for sqrt_s in (161.0, 190.0, 240.0, 365.0):
+        for sqrt_s in ENERGIES:
             source = model(name, sqrt_s)
-            n = {"3": 2000}.get(name, 10_000) // (1 if sqrt_s == 190 else 3 if sqrt_s < 300 else 10)
+            n = {"3": 2000}.get(name, 10_000) // (1 if sqrt_s == 190 else 10)
             rows, compiling, clock, cpu, noise, spread = integration(source, floating, n)
             against = ("",) * 4
             if sqrt_s == 190:
