@@ -15,7 +15,7 @@ EVENTS = {  # for M_W alone, at 161, 190 and 365 GeV
     "1a": (20_000, 100_000, 4_000),
     "1b": (20_000, 40_000, 8_000),
     "2": (20_000, 20_000, 8_000),
-    "3": (4_000, 8_000, 400),
+    "3": (4_000, 8_000, 300),
 }
 JOINT_EVENTS = {
     "1a": (1500, 1500, 500),
@@ -75,13 +75,12 @@ def noise_rows():
         floating = COUPLINGS if name == "angles" else ["m_w", "gamma_w", *COUPLINGS]
         for sqrt_s, n in zip(ENERGIES, counts, strict=True):
             model = model_of(name, sqrt_s)
-            terms = both(model, floating, n)
-            names = terms[0].density.expansion.names
-            values = model.values(names)
-            default, fine = (
-                t.density.log_gradients(t.density.event_table(t.rows, (0, 0), False), values) for t in terms
-            )
-            noise = dict(zip(names, np.std(default - fine, axis=0) / np.std(fine, axis=0), strict=True))
+            rows = model.density().sample(n, np.zeros(0), np.random.default_rng(1), compiled=False)
+            density = model.density(floating)
+            names = density.expansion.names
+            tables = (replace(density, seed=seed).event_table(rows, (0, 0), keep=False) for seed in (0, 2))
+            first, second = (density.log_gradients(t, model.values(names)) for t in tables)
+            noise = dict(zip(names, np.std(first - second, axis=0) / np.std(first, axis=0) / np.sqrt(2), strict=True))
             yield (
                 name,
                 f"{sqrt_s:g}",
@@ -118,6 +117,7 @@ says otherwise, the model is CC03 with ISR, at tree level and unfolded.
             ],
             bias_rows(),
         ),
-        "## Noise with all parameters floating",
+        "## Noise with all parameters floating\n\nHere it comes from two runs at the default accuracy, on "
+        "different nodes.",
         table(["set", "√s", "events", "m_w", "gamma_w", *COUPLINGS], noise_rows()),
     )

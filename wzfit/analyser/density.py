@@ -133,7 +133,8 @@ class Density:
 
     @property
     def _effort(self) -> float:
-        return self.expansion.accuracy * self.expansion.narrowness**2
+        for_width = 1.5 if self.expansion.gamma_w == "free" else 1.0  # events say less about Γ_W than about M_W
+        return self.expansion.accuracy * self.expansion.narrowness**2 * for_width
 
     @property
     def _sobol(self) -> tuple[int, int, int]:

@@ -40,7 +40,10 @@ class Rule:
             return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort), 1)
         # Smeared outer nodes all differ, so they no longer make up for each other's coarse inner nodes.
         inner, stride = (16, 8) if smearing and not variables.discrete else (nodes.inner, nodes.stride)
-        amplitudes = _size(nodes.outer * nodes.inner / nodes.stride * effort, multiple_of=inner)
+        wanted = nodes.outer * nodes.inner / nodes.stride * effort
+        if nodes.boosted and beams.sqrt_s > 300 and not smearing:
+            wanted, (inner, stride) = 2 * wanted, nodes.boosted
+        amplitudes = _size(wanted, multiple_of=inner)
         return cls(amplitudes // inner * stride, inner, stride)
 
     @property

@@ -40,6 +40,7 @@ class Nodes(NamedTuple):
     survey_step: float  # in ln x, of the grid that finds the peaks in (x1, x2)
     survey_rays: int
     survey_inner: int
+    boosted: tuple[int, int] | None = None  # inner and stride above 300 GeV, if the amplitude is not smooth there
 
 
 class VariableSet(ABC):

@@ -26,7 +26,15 @@ class Leptonic(VariableSet):
     observables = tuple(f"{quantity}_l{lepton}" for lepton in (1, 2) for quantity in ("E", "cos", "phi"))
     needs = "two charged leptons and two neutrinos"
     nodes = Nodes(
-        outer=512, inner=16, stride=8, born=1536, effort=(1.5, 6, 24), survey_step=0.035, survey_rays=7, survey_inner=8
+        outer=512,
+        inner=16,
+        stride=8,
+        born=1536,
+        effort=(1.5, 6, 24),
+        survey_step=0.035,
+        survey_rays=7,
+        survey_inner=8,
+        boosted=(4, 1),
     )
     n_free = 2
     normalisation_points = 2**22
