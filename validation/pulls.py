@@ -52,5 +52,10 @@ if __name__ == "__main__":
         "study is in set 1a. Coverage is the share of fits within one error of the truth, which should be 68.3%. The "
         "forecast, from `wzfit.forecast`, should match the spread of the fitted values.",
         table(HEADER, rows()),
+        """
+Couplings enter the rate quadratically, and Δκγ is measured only to 0.1, so at this sample size their estimates are not
+quite Gaussian: Δg1z is pulled down in proportion to the square of the fitted Δκγ, and the spreads exceed the forecast,
+which is the limit for many events.
+""",
         "![Pulls of M_W in set 1a](pulls_1a.png)\n\n![Pulls of the joint fit](pulls_joint.png)",
     )

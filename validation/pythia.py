@@ -46,7 +46,9 @@ def four_jets(running_mass: float, n_events: int, seed: int) -> Path:
     for neutrino in (12, 14, 16):
         visible = visible & (abs(particles.id) != neutrino)
     momenta = ak.zip({"px": p.px, "py": p.py, "pz": p.pz, "E": p.e}, with_name="Momentum4D")[visible]
-    jets = fastjet.ClusterSequence(momenta, fastjet.JetDefinition(fastjet.ee_kt_algorithm)).exclusive_jets(n_jets=4)
+    jets = fastjet.ClusterSequence(momenta, fastjet.JetDefinition0Param(fastjet.ee_kt_algorithm)).exclusive_jets(
+        n_jets=4
+    )
     FOLDER.mkdir(exist_ok=True)
     pd.DataFrame(
         {f"jet{k + 1}_{c}": ak.to_numpy(jets[:, k][c]) for k in range(4) for c in ("px", "py", "pz", "E")}

@@ -18,6 +18,7 @@ from wzfit.physics.electroweak import off_shellness, to_fixed_width
 
 TRUTH = to_fixed_width(80.23, pythia.WIDTH)[0]  # Pythia's width runs
 PYTHIA = INPUTS | {"diagrams": "CC03"}  # Pythia has these diagrams only, and no Coulomb correction
+ENERGIES = {"hadronic_energy": (("gen_q", "gen_qbar"), ("jet1", "jet2")), "lepton_energy": (("gen_lep",), ("lep",))}
 CALIBRATION_MASSES, TEST_MASS, FOUR_JET_EVENTS = (79.73, 80.23, 80.73), 80.45, 10_000
 
 
@@ -39,6 +40,21 @@ def momentum(columns, *names):
     )
 
 
+def transfer_row(halves, label, variables, responses, **options):
+    """Each half is fitted with what the other half's truth says about the detector, so nothing is tuned to itself."""
+    results = []
+    for data, simulation in (halves, halves[::-1]):
+        matched = {name: [momentum(simulation, *objects)[:, 0] for objects in ENERGIES[name]] for name in responses}
+        detector = Detector(**{name: fit_response(true, seen - true) for name, (true, seen) in matched.items()})
+        results.append(
+            wzfit.fit(
+                wzfit.read(data, sqrt_s=190), variables=variables, detector=detector, checks=False, **PYTHIA | options
+            )
+        )
+    masses = [(r.parameters["m_w"].value, r.parameters["m_w"].error) for r in results]
+    return combined(f"{label}, Pythia's inputs", masses, sum(r.n_used for r in results), sum(r.n_read for r in results))
+
+
 def semileptonic_rows(path):
     default = wzfit.fit(wzfit.read(path, sqrt_s=190))
     yield row("set 1a, every default", default)
@@ -46,21 +62,9 @@ def semileptonic_rows(path):
     first = np.arange(len(columns["event"])) % 2 == 0
     halves = [{name: column[chosen] for name, column in columns.items()} for chosen in (first, ~first)]
 
-    # Each half is fitted with what the other half's truth says about the detector, so nothing is tuned to itself.
-    for label, variables in (("set 1a", "1a"), ("set 1b, with transfer functions from the other half", "1b")):
-        results = []
-        for data, simulation in (halves, halves[::-1]):
-            true, seen = momentum(simulation, "gen_q", "gen_qbar")[:, 0], momentum(simulation, "jet1", "jet2")[:, 0]
-            detector = Detector(hadronic_energy=fit_response(true, seen - true)) if variables == "1b" else None
-            results.append(
-                wzfit.fit(wzfit.read(data, sqrt_s=190), variables=variables, detector=detector, checks=False, **PYTHIA)
-            )
-        yield combined(
-            f"{label}, Pythia's inputs",
-            [(r.parameters["m_w"].value, r.parameters["m_w"].error) for r in results],
-            sum(r.n_used for r in results),
-            len(first),
-        )
+    yield transfer_row(halves, "set 1a", "1a", [])
+    yield transfer_row(halves, "set 1b, transfer function of E_h", "1b", ["hadronic_energy"])
+    yield transfer_row(halves, "set 1b, transfer functions of E_h and E_l", "1b", list(ENERGIES), accuracy=0.5)
 
     for label, errors in (("5% jet and 1% lepton errors", (0.01, 0.05, 0.05)), ("equal errors", (0.03, 0.03, 0.03))):
         results = []
@@ -137,7 +141,8 @@ The events are Pythia 8's at 190 GeV, showered and hadronised, with Durham jets 
 
 ## Two jets and a lepton
 
-The true mass is {TRUTH:.3f} GeV with a fixed width. "Pythia's inputs" are CC03 at tree level with its widths. Direct
+The true mass is {TRUTH:.3f} GeV with a fixed width. "Pythia's inputs" are CC03 at tree level with its widths.
+Transfer functions are Gaussian mixtures, fitted to the other half of the events. Direct
 reconstruction is a kinematic fit with equal W masses, then a fit of that mass's spectrum to the other half of the
 events, reweighted (`validation/reconstruction.py`). Each half calibrates the other, so its central value is the truth
 by construction, and only its error can be compared. That error leaves out the size of the simulation.
