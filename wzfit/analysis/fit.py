@@ -57,7 +57,7 @@ def fit(
         channels.append(ChannelResult(model, len(term.rows), own.status, _fitted(alone, own)))
     if checks and events.massive_jets:
         uncertainties.setdefault(JET_MASS_SCALE, 0.01)
-    four_real_jets = events.massive_jets and any(model.variables == "2" for model in models)
+    biased = events.massive_jets and any(model.variables in ("1b", "2") for model in models)
     shifts, covariance = systematics.shifts(events, models, likelihood, best, uncertainties), best.covariance
     if jet_mass_floats:
         covariance = shifts.pop(JET_MASS_SCALE).profiled(covariance)
@@ -75,7 +75,7 @@ def fit(
         goodness=goodness_of_fit(terms, best.values) if checks else None,
         systematics=shifts,
         header=events.header,
-        notes=[*events.notes, *electron_notes(models), *[UNCALIBRATED] * four_real_jets],
+        notes=[*events.notes, *electron_notes(models), *[UNCALIBRATED] * biased],
         likelihood=likelihood,
         estimate=best,
     )

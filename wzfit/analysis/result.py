@@ -17,7 +17,7 @@ from wzfit.analysis.systematics import Shift
 from wzfit.physics.electroweak import to_running_width
 
 UNCALIBRATED = (
-    "UNCALIBRATED: four real jets give a mass that is too low. Correct it with wzfit calibrate and --calibration."
+    "UNCALIBRATED: real jets bias the mass in sets 1b and 2. Correct it with wzfit calibrate and --calibration."
 )
 
 
