@@ -93,12 +93,15 @@ def test_taus_have_their_share_and_their_spectrum():
 
 def test_an_energy_scale_floats():
     density, truth = model().density(["m_w", "lepton_energy_scale"]), [M_W, 1.004]
-    rows = generated(model(lepton_energy_scale=1.004), 6000)
+    rows = generated(model(lepton_energy_scale=1.004), 4000)
     scaled = density.differential(rows[:100], np.array(truth))
     np.testing.assert_allclose(
-        scaled, model().density().differential(rows[:100] / [1.004, 1, 1, 1, 1, 1, 1], NOTHING) / 1.004, rtol=0.04
+        scaled,
+        model(accuracy=64).density().differential(rows[:100] / [1.004, 1, 1, 1, 1, 1, 1], NOTHING) / 1.004,
+        rtol=0.04,
     )
-    free = Likelihood([Term(density, rows, np.ones(len(rows)))]).minimise(np.array([M_W, 1.0]))
+    quick = model(accuracy=0.125).density(density.expansion.names)
+    free = Likelihood([Term(quick, rows, np.ones(len(rows)))]).minimise(np.array([M_W, 1.0]))
     assert np.all(abs(free.values - truth) < 3 * free.errors)
     assert free.errors[1] < 0.004
 

@@ -190,7 +190,7 @@ def other_rows(folder):
     frame.to_parquet(folder / "million.parquet")
     frame.to_csv(folder / "million.csv", index=False)
     with uproot.recreate(folder / "million.root") as file:
-        file["events"] = frame
+        file.mktree("events", dict.fromkeys(frame, np.float64)).extend({name: frame[name].to_numpy() for name in frame})
     reading = {"sqrt_s": 190.0, "final_state": MUON, "jets": "partons"}
     for suffix in ("root", "parquet", "csv"):
         yield (

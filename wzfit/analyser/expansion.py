@@ -22,7 +22,7 @@ Window = tuple[int, int]  # along M_W and along Γ_W; (0, 0) holds the physical 
 
 _CENTRAL_MASS, _MASS_HALF_WIDTH = 80.3, 0.6
 _LOWEST_WIDTH, _WIDTH_RATIO, _CENTRAL_WIDTH = 1.55, 1.75, 2.05
-_SCALE_HALF_WIDTH, _N_SCALES = 0.01, 9
+_SCALE_HALF_WIDTH, _N_SCALES = 0.01, 13
 SCALE_RANGE = (1 - _SCALE_HALF_WIDTH, 1 + _SCALE_HALF_WIDTH)
 _MARGIN = 1.02  # keeps arccos, whose derivative is singular at ±1, away from there
 
