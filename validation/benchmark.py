@@ -23,6 +23,7 @@ import zfit
 import wzfit
 from wzfit.analyser.batches import reporting_to
 from wzfit.detector import PRESETS, Detector
+from wzfit.generator.weighted import BATCH
 from wzfit.physics.arrays import kernel, tensors
 from wzfit.physics.tabulation import Points
 
@@ -63,7 +64,7 @@ def integration(source, floating, n):
 
 def amplitude_rows():
     with tempfile.TemporaryDirectory() as folder:
-        rows = wzfit.generate(model(), Path(folder) / "events.lhe", n_events=2**16, seed=SEED).rows
+        rows = wzfit.generate(model(), Path(folder) / "events.lhe", n_events=BATCH, seed=SEED).rows
     points = tensors(Points(rows, np.zeros(1)))
     momenta = np.concatenate([rows[:2].T[..., None] * [[1, 0, 0, 1], [1, 0, 0, -1]], rows[2:].T.reshape(-1, 4, 4)], 1)
     for name, final_state, diagrams in (("CC03", MUON, "CC03"), ("CC10", MUON, "all"), ("CC20", "e- ve~ u d~", "all")):
@@ -75,7 +76,7 @@ def amplitude_rows():
             lambda f=final_state, d=diagrams: wzfit.squared_amplitude(f, momenta, diagrams=d),
         ):
             call()
-            costs.append(timed(lambda call=call: [call() for _ in range(50)])[2] / 50 / 2**16 * 1e9)
+            costs.append(timed(lambda call=call: [call() for _ in range(50)])[2] / 50 / BATCH * 1e9)
         theirs = madgraph.nanoseconds_per_point(name)
         yield (
             name,

@@ -131,7 +131,7 @@ error; "difference/σ" is the paper's value minus ours, over both errors. Masses
 The paper's +53 MeV between CC10 and CC03 in set 1a is the one figure that we cannot reproduce as a physical shift. The
 extra diagrams change the rate by 0.1%, the two fits use the same events, and the paper's own Table 2 has +2 MeV for
 that pair. The likely cause is the integration error of its nine likelihood points, which it mentions but does not
-state. Its CC20 shifts, from 1,600 events, also carry the scatter of the few events that those diagrams dominate.
+state.
 """,
         f"""
 ## Set 3
