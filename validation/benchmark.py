@@ -185,32 +185,13 @@ def other_rows(folder):
     yield "`import zfit`", f"{min(command('-c', 'import zfit')[0] for _ in range(2)):.1f} s"
     yield "`wzfit --help`", f"{command('-m', 'wzfit', '--help')[0]:.2f} s"
     yield "`wzfit fit --example`, every default", f"{command('-m', 'wzfit', 'fit', '--example')[0]:.1f} s"
-    rows, seconds, _ = timed(lambda: sample(model(), 1_000_000))
-    yield "generating 10⁶ events of set 1a", f"{seconds:.1f} s"
-    frame = pd.DataFrame(rows, columns=model().density().measurement.variables.observables)
-    frame.to_parquet(folder / "million.parquet")
-    frame.to_csv(folder / "million.csv", index=False)
-    with uproot.recreate(folder / "million.root") as file:
-        file.mktree("events", dict.fromkeys(frame, np.float64)).extend({name: frame[name].to_numpy() for name in frame})
-    reading = {"sqrt_s": 190.0, "final_state": MUON, "jets": "partons"}
-    for suffix in ("root", "parquet", "csv"):
-        yield (
-            f"reading them from .{suffix}",
-            f"{timed(lambda s=suffix: wzfit.read(folder / f'million.{s}', **reading))[1]:.1f} s",
-        )
-    yield "reading 10⁵ events from .lhe.gz", f"{timed(lambda: wzfit.read(folder / '100000.lhe.gz'))[1]:.1f} s"
-    flags = ["--sqrt-s", 190, "--final-state", MUON, "--jets", "partons", *PLAIN_FLAGS]
-    yield (
-        "`wzfit fit` of the 10⁶ events",
-        "{:.0f} s, {:.2f} GB".format(*command("-m", "wzfit", "fit", folder / "million.parquet", *flags)),
-    )
 
     script = (
         f"import numpy as np, time, wzfit; d = wzfit.Model({MUON!r}, 190.0, **{PLAIN}).density(['m_w']); "
         f"x = np.load({str(folder / 'rows.npy')!r}); d.event_table(x[:1], (0, 0)); t = time.time(); "
         f"d.event_table(x, (0, 0)); open({str(folder / 'time')!r}, 'w').write(str(time.time() - t))"
     )
-    np.save(folder / "rows.npy", rows[:40_000])
+    np.save(folder / "rows.npy", sample(model(), 40_000))
     times = []
     for cores in ([0], [0, 1]):
         command("-c", script, cores=cores)
@@ -233,6 +214,25 @@ def other_rows(folder):
     )
     yield "memory after 100 and 1,000 toys", f"{memory[100]:.2f} and {memory[1000]:.2f} GB"
 
+    rows, seconds, _ = timed(lambda: sample(model(), 1_000_000))
+    yield "generating 10⁶ events of set 1a", f"{seconds:.1f} s"
+    frame = pd.DataFrame(rows, columns=model().density().measurement.variables.observables)
+    frame.to_parquet(folder / "million.parquet")
+    frame.to_csv(folder / "million.csv", index=False)
+    with uproot.recreate(folder / "million.root") as file:
+        file.mktree("events", dict.fromkeys(frame, np.float64)).extend({name: frame[name].to_numpy() for name in frame})
+    reading = {"sqrt_s": 190.0, "final_state": MUON, "jets": "partons"}
+    for suffix in ("root", "parquet", "csv"):
+        yield (
+            f"reading them from .{suffix}",
+            f"{timed(lambda s=suffix: wzfit.read(folder / f'million.{s}', **reading))[1]:.1f} s",
+        )
+    flags = ["--sqrt-s", 190, "--final-state", MUON, "--jets", "partons", *PLAIN_FLAGS]
+    yield (
+        "`wzfit fit` of the 10⁶ events",
+        "{:.0f} s, {:.2f} GB".format(*command("-m", "wzfit", "fit", folder / "million.parquet", *flags)),
+    )
+
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
@@ -240,7 +240,7 @@ if __name__ == "__main__":
             "benchmark",
             "Speed",
             "benchmark.py",
-            f"Measured in one run on {machine()}, at the default accuracy. Unless a row says otherwise the model "
+            f"Measured on {machine()}, at the default accuracy. Unless a row says otherwise the model "
             "is set 1a "
             "at 190 GeV, CC03 with ISR, at tree level and unfolded, with M_W alone floating. Times are in seconds.",
             "## The amplitude\n\nCPU nanoseconds a point. `squared_amplitude` also transposes and checks its input. "
