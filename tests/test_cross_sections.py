@@ -51,7 +51,7 @@ def test_on_shell_values_of_bian_shu_and_zhang():
     ).density(names)
     leptonic_width = 1.1663788e-5 * 80.385**3 / (6 * math.sqrt(2) * math.pi)
     assert density.cross_section(np.zeros(3)) * width**2 / (3 * leptonic_width**2) == pytest.approx(17.2, rel=0.01)
-    slopes = density.log_gradients(density.rate_table((0, 0)).sum(axis=0, keepdims=True), np.zeros(3))[0]
+    slopes = density.rate_gradient(np.zeros(3))
     np.testing.assert_allclose(slopes, [-0.120, -0.155, -0.104], rtol=0.02)
 
 

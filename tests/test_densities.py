@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 import references
-from samples import FINAL_STATES, M_W, NOTHING, generated, model
+from samples import FINAL_STATES, M_W, MUON, NOTHING, generated, model
+from scipy import stats
 from scipy.stats import qmc
 
+import wzfit
 from wzfit.analyser.density import flat
+from wzfit.analyser.event_integrals import Effort, integrate_events
+from wzfit.physics.couplings import COUPLING_NAMES, CP_ODD
 
 REFERENCE = references.load("densities")
 AS_THE_REFERENCE = {"isr_alpha": 1 / 137.035999}
@@ -96,6 +100,44 @@ def test_folding_is_the_mean_over_assignments(name):
     np.testing.assert_allclose(found, unfolded, rtol=0.06)
     assert np.mean(found / unfolded) == pytest.approx(1, abs=0.01)
     np.testing.assert_allclose(folded.differential(relabelled[-1], NOTHING), found, rtol=1e-9)
+
+
+def test_a_positive_lepton_borrows_the_mirror_image_of_the_negative_one():
+    options = {"final_state": "mu+ vm u~ d", "cuts": {"cos_l": (-0.9, 0.2)}, "accuracy": 0.25}
+    folded, unfolded = (model(fold=fold, **options).density() for fold in (True, False))
+    assert (str(folded.measurement.conjugate.process.final_state), unfolded.measurement.conjugate) == (MUON, None)
+    assert folded.cross_section(NOTHING) == pytest.approx(unfolded.cross_section(NOTHING), rel=2e-3)
+    rows, direct = (generated(model(fold=fold, **options), 2000) for fold in (True, False))
+    assert stats.ks_2samp(rows[:, 1], direct[:, 1]).pvalue > 0.001
+    expected = np.mean([unfolded.differential(r, NOTHING) for r in (rows, rows[:, [0, 1, 2, 5, 6, 3, 4]])], axis=0)
+    assert np.median(abs(folded.differential(rows, NOTHING) / expected - 1)) < 0.02
+    for breaks_cp in ({"kappa_tilde_z": 0.1}, {"g4_gamma": 0.1}, {"polarisation_electron": -0.8}):
+        assert model(fold=True, **options | breaks_cp).density().measurement.conjugate is None
+
+
+@pytest.mark.parametrize("name", sorted(set(COUPLING_NAMES) - {"dkappa_z", "lambda_z"}))
+def test_exactly_the_cp_odd_couplings_tell_the_mirror_images_apart(name, madgraph_events):
+    four = madgraph_events.channels[0].momenta[:20]
+    total = four.sum(axis=1)
+    beams = [(total[:, :1] + side * total[:, 3:]) / 2 * [1, 0, 0, side] for side in (1, -1)]
+    momenta = np.concatenate([np.stack(beams, axis=1), four], axis=1)
+    minus = wzfit.squared_amplitude(MUON, momenta, couplings={name: 0.5})
+    mirrored = momenta[:, [1, 0, 2, 3, 4, 5]] * [1, -1, -1, -1]
+    plus = wzfit.squared_amplitude("mu+ vm u~ d", mirrored, couplings={name: 0.5})
+    assert np.allclose(plus / minus, 1, atol=1e-5) == (name not in CP_ODD)
+
+
+def test_refining_doubtful_events_lowers_the_noise():
+    density, rows = model("2").density(["m_w"]), generated(model("2"), 6000)
+
+    def variance(tolerance):
+        efforts = (Effort(1.0, tolerance, seed) for seed in range(4))
+        tables = np.array(
+            [integrate_events(density.measurement, e, density.expansion.grid((0, 0)), rows) for e in efforts]
+        )
+        return np.log(tables[:, :, 4, 0] / tables[:, :, 2, 0]).var(axis=0).mean()
+
+    assert variance(0.16) < 0.7 * variance(np.inf)
 
 
 AWKWARD = {

@@ -70,16 +70,27 @@ def test_smeared_density_is_the_convolution():
         {"detector": "lep", "cuts": {"E_l": (30, 95)}},
         {"detector": Detector(lepton_energy=LAPLACE), "tau_ratio": 0.176},
         {"beam_spread": 0.01},
+        {"variables": "1b", "max_cos_photon": 0.995, "cuts": {"cos_j": (-0.9, 0.9)}},
     ],
-    ids=["lep", "custom and taus", "beam spread"],
+    ids=["lep", "custom and taus", "beam spread", "photons in the jets"],
 )
 def test_smeared_events_are_described_by_the_smeared_density(options):
     """E[p0/p] = 1 over smeared events, with p0 the unsmeared density: generator, integral and normalisation agree."""
-    smeared, exact = model(accuracy=0.25, **options), model(accuracy=0.25, cuts=options.get("cuts", {}))
+    smeared = model(accuracy=0.25, **options)
+    exact = model(smeared.variables, accuracy=0.25, cuts=smeared.cuts)
     rows = generated(smeared, 1500)
     p, p0 = (m.density().differential(rows, NOTHING) / m.density().cross_section(NOTHING) for m in (smeared, exact))
     assert np.std(p0 / p) > 0.1
     assert np.mean(p0 / p) == pytest.approx(1, abs=3 * np.std(p0 / p) / np.sqrt(len(rows)))
+
+
+def test_the_share_of_photons_in_the_jets_follows_the_classical_radiation_pattern():
+    beta = np.sqrt(1 - (0.511e-3 / 95) ** 2)
+    rapidity = np.linspace(0, 17, 170_001)
+    cosine = np.tanh(rapidity)
+    emitted = np.cumsum(((1 - cosine**2) / (1 - (beta * cosine) ** 2)) ** 2)  # sin²θ d(cos θ)/(1 - β² cos²θ)²
+    expected = np.interp(0.995, cosine, emitted) / emitted[-1]
+    assert model(max_cos_photon=0.995).density().photon_share == pytest.approx(expected, rel=1e-3)
 
 
 def test_taus_have_their_share_and_their_spectrum():
@@ -149,6 +160,9 @@ def test_detector_files(tmp_path):
         (lambda: model(detector="aleph"), "neither a file nor one of lep, fcc-ee"),
         (lambda: model("angles", detector="lep").density(), "no response for any observable"),
         (lambda: model("2", tau_ratio=0.17).density(), "set 1a or 1b"),
+        (lambda: model("2", max_cos_photon=0.995).density(), "set 1a or 1b"),
+        (lambda: model(max_cos_photon=0.995, beam_spread=0.001).density(), "cannot be combined"),
+        (lambda: model(max_cos_photon=1), "out of range"),
         (lambda: model("1b").density(["hadronic_energy_scale"]), "cannot float"),
         (lambda: EnergyTransfer(Custom(function=lambda residual, true: residual, absolute=1)), "negative"),
         (lambda: wzfit.generate(model(detector="lep"), "unwritten.lhe", n_events=1, seed=0), "true momenta"),

@@ -4,8 +4,10 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from samples import EVENTS, GAMMA_W, INPUTS, M_W, MADGRAPH, PLAIN, generated, model
+import uproot
+from samples import EVENTS, GAMMA_W, INPUTS, M_W, MADGRAPH, MUON, PLAIN, generated, model
 
 import wzfit
 from wzfit.analysis.likelihood import Likelihood, Term
@@ -32,6 +34,26 @@ def test_result_reports_what_it_used(result, madgraph_events):
     assert record["header_disagrees"] == {}
     other = wzfit.fit(madgraph_events, checks=False, **PLAIN | {"gamma_w": 2.1})
     assert "The file has gamma_w = 2.0337; the fit used 2.1." in str(other)
+
+
+def test_the_same_events_give_the_same_fit_in_every_format(result, madgraph_events, tmp_path):
+    momenta = madgraph_events.channels[0].momenta
+    frame = pd.DataFrame(
+        {
+            f"{name}_{axis}": momenta[:, position, k]
+            for name, position in (("lep", 0), ("q", 2), ("qbar", 3))
+            for k, axis in enumerate(("e", "px", "py", "pz"))
+        }
+    )
+    frame.to_parquet(tmp_path / "events.parquet")
+    (1000 * frame).rename(columns=str.upper).to_csv(tmp_path / "events.csv", sep=";", decimal=",", index=False)
+    with uproot.recreate(tmp_path / "events.root") as file:
+        file.mktree("events", dict.fromkeys(frame, np.float32)).extend({name: frame[name].to_numpy() for name in frame})
+    expected = result.parameters["m_w"]
+    for source in (frame, frame.assign(weight=19.02), *tmp_path.iterdir()):
+        events = wzfit.read(source, sqrt_s=190, final_state=MUON, jets="partons")
+        found = wzfit.fit(events, checks=False, **PLAIN).parameters["m_w"]
+        assert (found.value, found.error) == pytest.approx((expected.value, expected.error), abs=1e-4)
 
 
 def test_scan_agrees_with_minuit(result):

@@ -7,7 +7,7 @@ import pytest
 import wzfit
 
 ROOT = Path(wzfit.__file__).parent
-FLOORS = ["physics", "detector", "events", "variables", "generator", "analyser", "pdf", "analysis", "cli"]
+FLOORS = ["stored", "physics", "detector", "events", "variables", "generator", "analyser", "pdf", "analysis", "cli"]
 
 
 def imports_of(path):

@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 import references
-from samples import FINAL_STATES
+import tensorflow as tf
+from samples import FINAL_STATES, generated, model
 from scipy.stats import qmc
 
-from wzfit.physics.arrays import arctan, on_circle
+from wzfit.physics.arrays import arctan, bell, on_circle
 from wzfit.physics.beams import Radiation, Span, StructureFunction
 from wzfit.physics.channels import channels_of
 from wzfit.physics.final_state import FinalState
@@ -16,6 +17,7 @@ from wzfit.physics.process import Process
 from wzfit.physics.vectors import Vector, collision
 from wzfit.variables import SETS
 from wzfit.variables.base import Peak
+from wzfit.variables.stray_photons import harder_photon, with_added
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # from points without a solution
 
@@ -93,8 +95,36 @@ def test_radiation_conserves_probability(spans):
     assert sum(2 * radiation.losses(span)[1].mean() for span in spans) == pytest.approx(1, abs=1e-3)
 
 
+def test_the_closed_form_of_set_3_is_the_integral_over_its_free_numbers():
+    leptonic, total, peak = SETS["3"], collision((95.0, 93.0)), Peak(80.3**2, 165.0)
+    rows = list(generated(model("3"), 20).T[..., None])
+    momenta, jacobian, exists = leptonic.solve(rows, total, qmc.Sobol(2, seed=0).random_base2(14).T, peak)
+    first, second = ((2 * a.dot(b) - peak.pole) ** 2 + peak.width**2 for a, b in (momenta[:2], momenta[2:]))
+    expected = np.where(exists, jacobian / (first * second), 0).mean(axis=1)
+    np.testing.assert_allclose(leptonic.estimate(rows, total, peak)[:, 0], expected, rtol=3e-3)
+
+
+def test_a_photon_joins_the_jets_and_leaves_their_axis():
+    random = np.random.default_rng(1)
+    jets = [Vector.along(*random.uniform(-1, 1, (2, 50))) * random.uniform(10, 60, 50) for _ in range(2)]
+    photon = harder_photon(tuple(random.uniform(0, 20, (2, 50))))
+    seen, _ = with_added(jets, photon)
+    np.testing.assert_allclose((seen[0] + seen[1]).components, (jets[0] + jets[1] + photon).components, atol=1e-9)
+    np.testing.assert_allclose([p.mass2 for p in seen], 0, atol=1e-7)
+    np.testing.assert_allclose(with_added(seen, photon * -1)[0][0].components, jets[0].components, atol=1e-7)
+    pair = jets[0] + jets[1]
+    at_rest = [p.boosted(pair.reversed, np.sqrt(pair.mass2)) for p in jets]
+    heavier, _ = with_added(at_rest, Vector(5.0, 0.0, 0.0, 0.0))
+    np.testing.assert_allclose(heavier[0].cos_theta, at_rest[0].cos_theta)
+
+
+def test_vectorised_bell():
+    z = np.linspace(-30, 30, 1001)
+    np.testing.assert_allclose(bell(tf.constant(z)), np.exp(-z * z / 2), rtol=1e-11)
+
+
 def test_vectorised_trigonometry():
     turns = np.linspace(1e-9, 1 - 1e-9, 1001)
     angle = 2 * np.pi * turns - np.pi
     np.testing.assert_allclose(on_circle(turns), [np.cos(angle), np.sin(angle)], atol=1e-14)
-    np.testing.assert_allclose(arctan(3 * np.sin(angle), 3 * np.cos(angle)), angle, atol=1e-10)
+    np.testing.assert_allclose(arctan(tf.constant(3 * np.sin(angle)), 3 * np.cos(angle)), angle, atol=1e-10)

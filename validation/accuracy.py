@@ -48,7 +48,7 @@ def bias_row(label, model, n):
     noise = np.std(coarse_scores - fine_scores) / np.std(fine_scores)
     error = 1e3 * fine.errors[0]
     bias = f"{1e3 * (default.values[0] - fine.values[0]):+.2f} ± {noise * error:.2f}"
-    reported = 1e3 * Likelihood(terms[:1]).numerical_errors(default)[0]
+    reported = 1e3 * default.scatter_from(terms[0].gradient_noise(default.values))[0]
     return (
         label,
         f"{model.sqrt_s:g}",
@@ -75,7 +75,7 @@ def noise_rows():
         floating = COUPLINGS if name == "angles" else ["m_w", "gamma_w", *COUPLINGS]
         for sqrt_s, n in zip(ENERGIES, counts, strict=True):
             model = model_of(name, sqrt_s)
-            rows = model.density().sample(n, np.zeros(0), np.random.default_rng(1), compiled=False)
+            rows = model.density().sample(n, np.zeros(0), np.random.default_rng(1))
             density = model.density(floating)
             names = density.expansion.names
             tables = (replace(density, seed=seed).event_table(rows, (0, 0), keep=False) for seed in (0, 2))

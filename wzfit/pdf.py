@@ -98,8 +98,9 @@ class FourFermionPDF(zfit.pdf.BasePDF):
 
     def scores(self, data: Any) -> dict[str, np.ndarray]:
         """∂ ln p/∂θ of each event, for each argument θ that is a zfit parameter: the optimal observables."""
-        scores = self._density.scores(self._rows(data), self._values(self.params).numpy())
-        return dict(zip(self._density.expansion.names, scores.T, strict=True))
+        density, values = self._density, self._values(self.params).numpy()
+        table = density.event_table(self._rows(data), density.expansion.window(values))
+        return dict(zip(density.expansion.names, density.scores(table, values).T, strict=True))
 
     def weights_to(self, data: Any, **values: float) -> np.ndarray:
         """Weights that move events of the present parameters to other ``values``, rate included."""

@@ -79,7 +79,7 @@ def n_threads() -> int:
 
 def in_threads(task: str, function: Callable[[Item], Result], items: Iterable[Item], total: int) -> Iterator[Result]:
     """``map`` on all cores. Kernels release the interpreter lock."""
-    if _is_alone():
+    if _is_alone() or not total:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(n_threads()) as pool:

@@ -22,20 +22,20 @@ def differential(density: Density, values: tf.Tensor, events: tf.Tensor) -> tf.T
     """dσ/dφ times the acceptance, for (n, observables)."""
 
     def rows(window: Window, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        table = flat(density.event_table(events, window))
-        key = (density.measurement, fingerprint(events))
-        return table, cache.get(key, lambda: _acceptance_of(density, events, table))
+        digest = fingerprint(events)
+        table = flat(density.event_table(events, window, digest=digest))
+        return table, cache.get((density.measurement, digest), lambda: _acceptance_of(density, events, table))
 
     return _contract(density, values, rows, events.shape[0], events)
 
 
-def cross_section(density: Density, values: tf.Tensor, box: tf.Tensor | None = None) -> tf.Tensor:
+def cross_section(density: Density, values: tf.Tensor, box: tf.Tensor) -> tf.Tensor:
     """σ inside the acceptance and ``box``, which is (observables, 2). Its shape is (1,)."""
 
     def rows(window: Window, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return flat(density.within(_box(box)).rate_table(window)).sum(axis=0, keepdims=True), np.ones(1)
+        return flat(density.within(_box(box)).rate_table(window)), np.ones(1)
 
-    return _contract(density, values, rows, 1, np.array(density.measurement.acceptance.box) if box is None else box)
+    return _contract(density, values, rows, 1, box)
 
 
 def projection(density: Density, values: tf.Tensor, box: tf.Tensor, names: Sequence[str], at: tf.Tensor) -> tf.Tensor:

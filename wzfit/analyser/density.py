@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from wzfit.analyser import normalisation
-from wzfit.analyser.event_integrals import integrate_events, placements
+from wzfit.analyser.event_integrals import Effort, integrate_events, placements
 from wzfit.analyser.expansion import Expansion, Window
 from wzfit.analyser.store import cache, fingerprint
 from wzfit.generator.observed import generator_of
@@ -18,6 +19,8 @@ from wzfit.variables.acceptance import Box
 from wzfit.variables.measurement import Measurement
 
 _MOST_POINTS = 2**22  # of a normalisation at the default accuracy
+_TOLERANCE = 0.16  # see ``Effort``
+_WORTH_COMPILING = 200_000  # events; NumPy has generated fewer before XLA has compiled
 _STEP = 1e-5  # of the differences that give the derivatives of the basis, a polynomial
 
 
@@ -31,10 +34,18 @@ class Density:
     measurement: Measurement
     expansion: Expansion
     tau_ratio: float = 0.0
+    photon_share: float = 0.0  # of the events whose harder initial-state photon is among the jets
     seed: int = 0
 
-    def event_table(self, events: np.ndarray, window: Window, keep: bool = True) -> np.ndarray:
-        """dσ/dφ of (n, observables), whatever the acceptance. Pass ``keep=False`` for events that are used once."""
+    def __post_init__(self) -> None:
+        if self.tau_ratio or self.photon_share:
+            self._parts({})  # refuses the channels that these cannot join
+
+    def event_table(self, events: np.ndarray, window: Window, keep: bool = True, digest: Hashable = None) -> np.ndarray:
+        """dσ/dφ of (n, observables), whatever the acceptance.
+
+        Pass ``keep=False`` for events that are used once, and their ``fingerprint`` as ``digest`` if it is known.
+        """
 
         def integrate(grid: Grid) -> np.ndarray:
             if not np.isfinite(events).all():
@@ -43,10 +54,10 @@ class Density:
                     f"{self.measurement.variables.observables[column]} of row {row} is {events[row, column]}."
                 )
             cache.check_room(8 * len(events) * len(grid.masses) * self.expansion.depth)
-            cache.events_integrated += len(events)
-            return self._summed(lambda part: integrate_events(part, self._effort, grid, events, self.seed))
+            cache.count(len(events))
+            return self._summed(lambda part: integrate_events(part, self._effort, grid, events))
 
-        return self._table(self._key(events) if keep else None, integrate, window)
+        return self._table(self._key(events, digest) if keep else None, integrate, window)
 
     def narrow_down(self, events: np.ndarray, kept: np.ndarray, window: Window) -> None:
         """Hand the integrals of ``events`` on to ``events[kept]``, so that these are not integrated again."""
@@ -57,7 +68,13 @@ class Density:
             cache.put((self._key(events[kept]), needed), table[kept])
 
     def rate_table(self, window: Window) -> np.ndarray:
-        """σ inside the acceptance, in blocks that add up to it."""
+        """σ inside the acceptance, as a table of one row."""
+        return self.rate_blocks(window).sum(axis=0, keepdims=True)
+
+    def rate_blocks(self, window: Window) -> np.ndarray:
+        """Independent parts that add up to ``rate_table``."""
+        if self._conjugate:
+            return self._conjugate.rate_blocks(window)
         return self._table(
             (self, "rate"),
             lambda grid: self._summed(lambda part: normalisation.cross_sections(part, grid, *self._sobol)),
@@ -83,26 +100,32 @@ class Density:
 
     def differential(self, events: np.ndarray, values: np.ndarray) -> np.ndarray:
         """dσ/dφ, whatever the acceptance."""
-        window = self.expansion.window(values)
-        return flat(self.event_table(events, window)) @ self.basis(values, window)
+        return self.evaluate(self.event_table(events, self.expansion.window(values)), values)
 
     def cross_section(self, values: np.ndarray) -> float:
-        window = self.expansion.window(values)
-        return float(flat(self.rate_table(window)).sum(axis=0) @ self.basis(values, window))
+        return float(self.evaluate(self.rate_table(self.expansion.window(values)), values)[0])
+
+    def evaluate(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Each row of a table, which is that of the window of ``values``."""
+        return flat(table) @ self.basis(values, self.expansion.window(values))
 
     def log_gradients(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
         """∂ ln(row)/∂values for each row of a table; zero for a row that vanishes."""
         rows = flat(table) @ self.basis_and_gradient(values, self.expansion.window(values))
         return np.divide(rows[:, 1:], rows[:, :1], out=np.zeros_like(rows[:, 1:]), where=rows[:, :1] != 0)
 
-    def scores(self, events: np.ndarray, values: np.ndarray, keep: bool = True) -> np.ndarray:
-        """∂ ln p/∂values of the normalised density, with shape (events, parameters)."""
-        window = self.expansion.window(values)
-        rate = self.rate_table(window).sum(axis=0, keepdims=True)
-        return self.log_gradients(self.event_table(events, window, keep), values) - self.log_gradients(rate, values)
+    def scores(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """∂ ln p/∂values of the normalised density for an ``event_table``, with shape (events, parameters)."""
+        return self.log_gradients(table, values) - self.rate_gradient(values)
 
-    def sample(self, n: int, values: np.ndarray, random: np.random.Generator, compiled: bool = True) -> np.ndarray:
-        """(n, observables), drawn from the exact rate and not from its expansion."""
+    def rate_gradient(self, values: np.ndarray) -> np.ndarray:
+        """∂ ln σ/∂values."""
+        return self.log_gradients(self.rate_table(self.expansion.window(values)), values)[0]
+
+    def sample(self, n: int, values: np.ndarray, random: np.random.Generator, repeated: bool = False) -> np.ndarray:
+        """(n, observables), drawn from the exact rate and not from its expansion. Say if many calls will follow."""
+        if self._conjugate:
+            return self.measurement.mirrored(self._conjugate.sample(n, values, random, repeated))
         self.expansion.window(values)
         m_w, gamma_w, monomials = self.expansion.at(values)
         scales = {
@@ -110,7 +133,7 @@ class Density:
             for name, value in zip(self.expansion.names, values, strict=True)
             if name in self.expansion.scales
         }
-        parts = self._parts(scales)
+        parts, compiled = self._parts(scales), repeated or n > _WORTH_COMPILING
         generators = [generator_of(part, m_w, gamma_w, tuple(monomials), compiled) for _, part in parts]
         if len(parts) == 1:
             return generators[0].generate(n, random).rows.T
@@ -128,13 +151,26 @@ class Density:
         common = tuple((float(max(a[0], b[0])), float(min(a[1], b[1]))) for a, b in pairs)
         return replace(self, measurement=self.measurement.within(common))
 
-    def _key(self, events: np.ndarray) -> Hashable:
-        return self.measurement.without_acceptance, self.expansion, self.tau_ratio, self.seed, fingerprint(events)
+    def _key(self, events: np.ndarray, digest: Hashable = None) -> Hashable:
+        return self._without_acceptance, digest or fingerprint(events)
+
+    @cached_property
+    def _without_acceptance(self) -> Density:
+        return replace(self, measurement=self.measurement.without_acceptance)
+
+    @cached_property
+    def _conjugate(self) -> Density | None:
+        if (measurement := self.measurement.conjugate) is None:
+            return None
+        return replace(self, measurement=measurement, expansion=replace(self.expansion, process=measurement.process))
 
     @property
-    def _effort(self) -> float:
-        for_width = 1.5 if self.expansion.gamma_w == "free" else 1.0  # events say less about Γ_W than about M_W
-        return self.expansion.accuracy * self.expansion.narrowness**2 * for_width
+    def _effort(self) -> Effort:
+        expansion = self.expansion
+        for_width = 1.5 if expansion.gamma_w == "free" else 1.0  # events say less about Γ_W than about M_W
+        # The series in a free scale needs the same nodes at each of its points.
+        tolerance = math.inf if expansion.scales else _TOLERANCE / math.sqrt(min(expansion.accuracy, 1.0))
+        return Effort(expansion.accuracy * expansion.narrowness**2 * for_width, tolerance, self.seed)
 
     @property
     def _sobol(self) -> tuple[int, int, int]:
@@ -145,12 +181,16 @@ class Density:
         smooth = measurement.accepts_everything and not measurement.process.forward_electrons
         n_points *= 1 if smooth else 4  # the edges of an acceptance slow the convergence
         n_points = min(n_points, _MOST_POINTS) * 2.0 ** round(math.log2(self.expansion.accuracy))
-        return int(n_points), placements(measurement, self._effort)[0].rule.amplitudes, self.seed
+        return int(n_points), placements(measurement, self._effort.nodes)[0].rule.group, self.seed
 
     def _parts(self, scales: dict[str, float]) -> list[tuple[float, Measurement]]:
         """The measurements that add up to this density, each with its factor."""
         direct = replace(self.measurement, **scales)  # type: ignore[arg-type]
-        return [(1.0, direct), *([(self.tau_ratio, direct.of_taus)] if self.tau_ratio else [])]
+        parts = [(1.0, direct), *([(self.tau_ratio, direct.of_taus)] if self.tau_ratio else [])]
+        if not self.photon_share:
+            return parts
+        shares = {False: 1 - self.photon_share, True: self.photon_share}
+        return [(a * b, replace(part, stray_photon=stray)) for a, part in parts for stray, b in shares.items()]
 
     def _summed(self, integrate: Callable[[Measurement], np.ndarray]) -> np.ndarray:
         points = self.expansion.scale_points

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from wzfit.analyser import batches
-from wzfit.analyser.placement import Collider, Placement, resonance_of
+from wzfit.analyser.correction import Resonance
+from wzfit.analyser.placement import Collider, Placement
 from wzfit.analyser.rule import Rule, shifts_of
 from wzfit.analyser.survey import Survey
 from wzfit.physics.amplitude import monomials
@@ -17,74 +20,97 @@ from wzfit.variables.measurement import Measurement
 from wzfit.variables.semileptonic import Semileptonic
 
 _EVENTS_IN_A_TASK = 10_000
+_MOST_REPEATS = 32
 
 
-def integrate_events(
-    measurement: Measurement, accuracy: float, grid: Grid, events: np.ndarray, seed: int
-) -> np.ndarray:
+class Effort(NamedTuple):
+    nodes: float  # how many times the usual number
+    tolerance: float  # an event is refined if its sublattices scatter by more than this share of its value
+    seed: int
+
+
+def integrate_events(measurement: Measurement, effort: Effort, grid: Grid, events: np.ndarray) -> np.ndarray:
     """(events, grid points, monomials) for (events, observables), whatever the acceptance."""
-    executor = batches.chosen_executor()
+    measurement = measurement.without_acceptance
+    if measurement.conjugate:
+        measurement, events = measurement.conjugate, measurement.mirrored(events)
+    task, executor = partial(_integrate, measurement, effort, grid), batches.chosen_executor()
     if executor is None or not len(events):
-        return _integrate(measurement, accuracy, grid, seed, events)
-    task = partial(batches.alone, _integrate, measurement.without_acceptance, accuracy, grid, seed)
+        return task(events)
     shares = np.array_split(events, -(-len(events) // _EVENTS_IN_A_TASK))
-    return np.concatenate(
-        list(batches.in_order("Integrating events", executor, task, shares, len(shares), len(shares)))
-    )
+    remote, n = partial(batches.alone, task), len(shares)
+    return np.concatenate(list(batches.in_order("Integrating events", executor, remote, shares, n, in_flight=n)))
 
 
-def placements(measurement: Measurement, accuracy: float) -> list[Placement]:
+def placements(measurement: Measurement, nodes: float) -> list[Placement]:
     """The integrals that add up to an event's density: two if the transfer function of E_h has a core and a tail."""
     beams, smearing, order = measurement.beams, measurement.smearing, measurement.process.pair_order
     first, second = sorted([sorted(order[:2]), sorted(order[2:])])  # in one order, so that channels share a kernel
     parts = [(measurement.variables, False)] * smearing.has_core + [(Semileptonic(), True)] * smearing.has_tail
     found = []
     for variables, tail in parts:
-        rule = Rule.of(variables, beams, smearing.without_hadronic_energy if tail else smearing, accuracy)
-        spread = bool(beams.energy_spread)
-        found.append(
-            Placement(variables, measurement.roles, (*first, *second), rule, beams.isr, spread, smearing, tail)
-        )
+        more = 4 if variables.exact and not measurement.process.has_w_pair else 1  # the closed form is for W's only
+        rule = Rule.of(variables, beams, smearing.without_hadronic_energy if tail else smearing, more * nodes)
+        features = beams.isr, bool(beams.energy_spread), smearing, tail, measurement.stray_photon
+        found.append(Placement(variables, measurement.roles, (*first, *second), rule, *features))
     return found
 
 
-def _integrate(measurement: Measurement, accuracy: float, grid: Grid, seed: int, events: np.ndarray) -> np.ndarray:
-    first, *others = (
-        _integrate_part(measurement, place, grid, seed, events) for place in placements(measurement, accuracy)
-    )
+def _integrate(measurement: Measurement, effort: Effort, grid: Grid, events: np.ndarray) -> np.ndarray:
+    first, *others = (_Integral(measurement, p, effort, grid).of(events) for p in placements(measurement, effort.nodes))
     return sum(others, first)
 
 
-def _integrate_part(
-    measurement: Measurement, place: Placement, grid: Grid, seed: int, events: np.ndarray
-) -> np.ndarray:
-    process, variables, beams, rule = measurement.process, place.variables, measurement.beams, place.rule
-    scales = np.array(measurement.scales)
-    survey = Survey.of(beams, variables.nodes.survey_step, variables.nodes.survey_rays)
-    collider = tensors(Collider(beams.sqrt_s / 2, beams.energy_spread, beams.structure_function, survey))
-    centre = process.resonance(grid.central_mass, grid.central_width)
-    resonance = tensors(resonance_of(*process.resonance(grid.masses, grid.widths), *centre))
-    pairings, swaps = _pairings_and_swaps(measurement)
-    grid = tensors(grid)
+class _Integral:
+    def __init__(self, measurement: Measurement, place: Placement, effort: Effort, grid: Grid) -> None:
+        self._measurement, self._place, self._effort, self._grid = measurement, place, effort, tensors(grid)
+        process, beams, nodes = measurement.process, measurement.beams, place.variables.nodes
+        survey = Survey.of(beams, nodes.survey_step, nodes.survey_rays)
+        self._collider = tensors(Collider(beams.sqrt_s / 2, beams.energy_spread, beams.structure_function, survey))
+        self._resonance = tensors(Resonance.of(process, grid))
+        self._pairings, self._swaps = _pairings_and_swaps(measurement)
+        self._shape = len(grid.masses), len(monomials(len(process.free_couplings)))
 
-    def integrate(start: int) -> np.ndarray:
-        given = events[start : start + rule.batch]
-        columns = _in_standard_order(measurement, np.resize(given, (rule.batch, events.shape[1])).T)
-        table = 0.0
-        for pairing in pairings:
+    def of(self, events: np.ndarray) -> np.ndarray:
+        tables, doubts, every = np.empty((len(events), *self._shape)), np.empty(len(events)), np.arange(len(events))
+        for index, table, doubt in self._batches("Integrating events", events, every, 0 * every):
+            tables[index], doubts[index] = table, doubt
+
+        # Sublattices disagree where a peak gets few nodes. Such an event takes the mean over other, shifted lattices.
+        excess = doubts / self._effort.tolerance
+        counts = np.where(excess > 1, np.minimum(2 * excess**2, _MOST_REPEATS), 0).round().astype(int)
+        again = np.repeat(every, counts)
+        repeats = 1 + np.arange(len(again)) - np.searchsorted(again, again)
+        tables[counts > 0] = 0.0
+        for index, table, _ in self._batches("Refining events", events, again, repeats):
+            np.add.at(tables, index, table / counts[index, None, None])
+        return tables
+
+    def _batches(
+        self, task: str, events: np.ndarray, index: np.ndarray, repeats: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, ...]]:
+        """Parts of ``index``, each with the tables and doubts of those events."""
+        size = self._place.rule.batch
+
+        def integrate(start: int) -> tuple[np.ndarray, ...]:
+            own, padded = index[start : start + size], np.arange(start, start + size).clip(max=len(index) - 1)
+            return own, *(result[: len(own)] for result in self._batch(events[index[padded]], repeats[padded]))
+
+        starts = range(0, len(index), size)
+        return batches.in_threads(task, integrate, starts, len(starts))
+
+    def _batch(self, events: np.ndarray, repeats: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        measurement, scales = self._measurement, np.array(self._measurement.scales)
+        columns = _in_standard_order(measurement, events.T)
+        table = scatter = total = np.zeros(())
+        for pairing in self._pairings:
             observables = np.array(measurement.relabelled(list(columns), pairing))
-            shifts = shifts_of(measurement.variables, observables, seed)
-            points, correction = place(observables.T / scales, shifts, collider, resonance)
-            table += tabulate(process, points, grid, rule.amplitudes, swaps).numpy() * correction[..., None]
-        return np.asarray(table)[: len(given)] / (len(measurement.assignments) * scales.prod())
-
-    tables = np.empty((len(events), len(grid.masses), len(monomials(len(process.free_couplings)))))
-    starts = range(0, len(events), rule.batch)
-    for start, table in zip(
-        starts, batches.in_threads("Integrating events", integrate, starts, len(starts)), strict=True
-    ):
-        tables[start : start + len(table)] = table
-    return tables
+            shifts = shifts_of(measurement.variables, observables, self._effort.seed, repeats)
+            points, correction = self._place(observables.T / scales, shifts, self._collider, self._resonance)
+            sums = tabulate(measurement.process, points, self._grid, self._place.rule.group, self._swaps).numpy()
+            table = table + sums.reshape(len(events), -1, *self._shape).sum(axis=1) * correction.factors[..., None]
+            scatter, total = scatter + correction.scatter, total + correction.total
+        return table / (len(measurement.assignments) * scales.prod()), scatter / (total + 1e-300)
 
 
 def _pairings_and_swaps(measurement: Measurement) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:

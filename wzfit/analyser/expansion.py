@@ -13,7 +13,7 @@ import tensorflow as tf
 from numpy.polynomial import chebyshev
 
 from wzfit.physics.amplitude import monomials
-from wzfit.physics.arrays import Array, arccos, cos, log
+from wzfit.physics.arrays import Array, arccos, cos, is_tensor, log
 from wzfit.physics.electroweak import check_w, standard_width, to_fixed_width
 from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Grid
@@ -88,7 +88,7 @@ class Expansion:
 
     def basis(self, values: Array, ranges: Array, sizes: Array) -> Array:
         """What a flattened table is contracted with, given the ``ranges`` and ``sizes`` of its window."""
-        library = tf if tf.is_tensor(values) else np
+        library = tf if is_tensor(values) else np
         series = []
         for axis, name in enumerate(("m_w", "gamma_w")):
             if name in self.names:
@@ -107,7 +107,7 @@ class Expansion:
     def monomials(self, values: Array) -> Array:
         g = [np.ones(()), *(values[self.names.index(name)] for name in self.process.free_couplings)]
         products = [np.asarray(1.0), *(g[b] * g[a] for a, b in monomials(len(g) - 1)[1:])]
-        return tf.stack([tf.cast(p, tf.float64) for p in products]) if tf.is_tensor(values) else np.array(products)
+        return tf.stack([tf.cast(p, tf.float64) for p in products]) if is_tensor(values) else np.array(products)
 
     def mass_and_width(self, m_w: Array, gamma_w: Array) -> tuple[Array, Array]:
         """The fixed-width values that the amplitude takes. ``gamma_w`` is ignored if it follows the mass."""

@@ -20,6 +20,7 @@ from wzfit.physics.final_state import FinalState
 from wzfit.physics.process import Process
 from wzfit.variables.acceptance import Acceptance, Function, box_of
 from wzfit.variables.measurement import SCALES, Measurement
+from wzfit.variables.stray_photons import share_in_jets
 
 PARAMETERS = ("m_w", "gamma_w", *COUPLING_NAMES, *SCALES)
 _PROCESS_OPTIONS = {f.name for f in fields(Process)} - {"final_state", "fixed_couplings", "free_couplings"}
@@ -59,6 +60,7 @@ class Model:
     lepton_energy_scale: float = 1.0
     hadronic_energy_scale: float = 1.0
     tau_ratio: float = 0.0
+    max_cos_photon: float | None = None
     selection: Function | None = None
     efficiency: Function | None = None
     accuracy: float = Expansion.accuracy
@@ -73,7 +75,7 @@ class Model:
         settle("detector", Detector.of(self.detector) or None)
         settle("cuts", dict(self.cuts))
         for name in NUMBERS:
-            if name != "gamma_w" or self.gamma_w is not None:
+            if name not in ("gamma_w", "max_cos_photon") or getattr(self, name) is not None:
                 settle(name, _number(name, getattr(self, name)))
         for name in ("tree_level", "isr", "fold"):
             if getattr(self, name) not in (True, False):
@@ -81,6 +83,8 @@ class Model:
             settle(name, bool(getattr(self, name)))
         if not 0 <= self.tau_ratio <= 1:
             raise ValueError(f"tau_ratio = {self.tau_ratio:g} is out of range: τ → ℓνν gives about 0.176, a 15% share.")
+        if not 0 <= (self.max_cos_photon or 0) <= 0.9999:
+            raise ValueError(f"max_cos_photon = {self.max_cos_photon:g} is out of range: give 0 to 0.9999.")
         self.expansion(), self.beams
 
     @classmethod
@@ -135,12 +139,9 @@ class Model:
         if expansion.scales and "E_h" in variables.observables and measurement.smearing.has_core:
             raise ValueError(
                 f"{expansion.scales[0]} cannot float in set 1b unless E_h has a resolution of 1 GeV or more: the "
-                "density "
-                "is not smooth in it. Give a detector with such a hadronic_energy, or use set 1a."
+                "density is not smooth in it. Give a detector with such a hadronic_energy, or use set 1a."
             )
-        if self.tau_ratio:
-            measurement.of_taus  # noqa: B018 - it refuses the channels that taus cannot join
-        return Density(measurement, expansion, self.tau_ratio)
+        return Density(measurement, expansion, self.tau_ratio, share_in_jets(self.sqrt_s, self.max_cos_photon or 0.0))
 
     def values(self, names: Iterable[str]) -> np.ndarray:
         """The values of these parameters."""

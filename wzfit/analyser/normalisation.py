@@ -50,7 +50,7 @@ class _Sums:
         self._measurement, self._seed, self._edges = measurement, seed, edges
         self._phase_space = phase_space_of(measurement, compiled=n_points > 2**20)
         self._peak, self._grid = (grid.central_mass, grid.central_width), tensors(grid)
-        self._group_size = min(group_size, BATCH)
+        self._group_size = group_size
         self._lattice = _MASS_LATTICE if edges is None else np.zeros((1, 2))
         self._counts = (self._phase_space.default_shares * n_points / N_BLOCKS).astype(int).clip(len(self._lattice))
 
@@ -85,12 +85,13 @@ class _Sums:
         orders = _mirror_images(measurement)
         if measurement.accepts_everything:
             return block, self._tabulate(points, orders).sum(axis=0, keepdims=True) / len(orders)
-        sums = np.zeros(())
-        for order in orders:
+        # Swapping folded jets changes no weight, so only the other swaps need their own observables.
+        alike, sums = [order for order in orders if order in measurement.assignments], np.zeros(())
+        for order in sorted({min(tuple(order[i] for i in swap) for swap in alike) for order in orders}):
             image = points.reordered(order)
             observables, weights = observe(measurement, image, u)
             weights = weights * points.weights * measurement.acceptance_by_assignment(observables).mean(axis=0)
-            sums = sums + self._tabulate(Points(image.components, weights)).sum(axis=0, keepdims=True)
+            sums = sums + self._tabulate(Points(image.components, weights), alike).sum(axis=0, keepdims=True)
         return block, sums / len(orders)
 
     def _binned(self, points: Points, u: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from wzfit.variables.base import VariableSet
 from wzfit.variables.smearing import Smearing
 
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
-_SIZES = [size for k in range(21) for size in (2**k, 3 * 2**k) if BATCH % size == 0 or size > BATCH]
+_SIZES = [size for k in range(21) for size in (2**k, 3 * 2**k) if BATCH % size == 0 or size % BATCH == 0]
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,8 @@ class Rule:
         if not (beams.isr or smearing or beams.energy_spread):
             return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort), 1)
         # Smeared outer nodes all differ, so they no longer make up for each other's coarse inner nodes.
-        inner, stride = (16, 8) if smearing and not variables.discrete else (nodes.inner, nodes.stride)
-        wanted = nodes.outer * nodes.inner / nodes.stride * effort
-        if nodes.boosted and beams.sqrt_s > 300 and not smearing:
-            wanted, (inner, stride) = 2 * wanted, nodes.boosted
-        amplitudes = _size(wanted, multiple_of=inner)
+        inner, stride = (8, 8) if smearing and not (variables.discrete or variables.exact) else nodes[1:3]
+        amplitudes = _size(nodes.outer * nodes.inner / nodes.stride * effort, multiple_of=inner)
         return cls(amplitudes // inner * stride, inner, stride)
 
     @property
@@ -51,9 +48,20 @@ class Rule:
         return self.outer // self.stride * self.inner
 
     @property
+    def group(self) -> int:
+        """Amplitudes that the kernel sums at once. It is the same for most rules, which thereby share that kernel."""
+        return math.gcd(self.amplitudes, 64)
+
+    @property
     def batch(self) -> int:
         """Events in a call of the kernels."""
         return max(BATCH // self.amplitudes, 1)
+
+    @property
+    def piece(self) -> int:
+        """Events whose nodes are placed at once, which are few enough to stay in the processor's cache."""
+        most = min(2 * BATCH // self.outer, 4 * BATCH // (self.outer * self.inner))
+        return max(n for n in range(1, max(most, 1) + 1) if self.batch % n == 0)
 
     def points(self, variables: VariableSet, n_more: int, shifts: Array) -> tuple[list[Array], list[Array]]:
         """Outer coordinates, two for the radiation and ``n_more`` others; then the free numbers.
@@ -73,12 +81,15 @@ def midpoints(n: int) -> list[np.ndarray]:
     return [(index + 0.5) / n, (index * (n - 1) + n // 2 + 0.5) % n / n]
 
 
-def shifts_of(variables: VariableSet, observables: np.ndarray, seed: int) -> np.ndarray:
-    """(events, 16) numbers in [0, 1) that look random, yet depend on the event alone, and not on its azimuths."""
+def shifts_of(variables: VariableSet, observables: np.ndarray, seed: int, repeats: np.ndarray) -> np.ndarray:
+    """(events, 16) numbers in [0, 1) that look random, yet depend on the event alone, and not on its azimuths.
+
+    ``repeats`` says for each event how often it has been integrated before.
+    """
     columns = [i for i, name in enumerate(variables.observables) if not name.startswith("phi")]
     mixed = sum(observables[i][:, None] * _IRRATIONALS[i] for i in columns)
     offsets, rates = np.random.default_rng(seed).random((2, len(_IRRATIONALS)))
-    return fraction(mixed * (100 * (_IRRATIONALS + rates)) + offsets)
+    return fraction(mixed * (100 * (_IRRATIONALS + rates)) + offsets + repeats[:, None] * _IRRATIONALS)
 
 
 def _size(wanted: float, multiple_of: int = 1) -> int:

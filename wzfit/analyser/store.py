@@ -32,7 +32,7 @@ class Store:
         self._making: dict[Hashable, threading.Lock] = {}
         self._evicted: deque[int] = deque(maxlen=16)
         self._lock = threading.RLock()
-        self._bytes = self._hits = self._misses = self.events_integrated = 0
+        self._bytes = self._hits = self._misses = self._events = 0
 
     @property
     def limit(self) -> int:
@@ -46,12 +46,16 @@ class Store:
         self._trim()
 
     def info(self) -> CacheInfo:
-        return CacheInfo(len(self._tables), self._bytes, self._limit, self._hits, self._misses, self.events_integrated)
+        return CacheInfo(len(self._tables), self._bytes, self._limit, self._hits, self._misses, self._events)
 
     def clear(self) -> None:
         with self._lock:
             self._tables.clear()
             self._bytes = 0
+
+    def count(self, n_events: int) -> None:
+        with self._lock:
+            self._events += n_events
 
     def check_room(self, n_bytes: int) -> None:
         if n_bytes > self._limit:

@@ -6,7 +6,6 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,9 @@ from wzfit.events import Events
 from wzfit.physics.electroweak import check_w, off_shellness
 from wzfit.physics.tabulation import pair_masses
 from wzfit.physics.vectors import Vector
+from wzfit.stored import Format
 
-FORMAT, FORMAT_VERSION = "wzfit calibration", 1
+_FORMAT = Format("calibration", 1)
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,10 @@ class Calibration:
         return replace(result, calibrated=calibrated, notes=[note for note in result.notes if note != UNCALIBRATED])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, "format_version": FORMAT_VERSION} | asdict(self)
+        return _FORMAT.stamp | asdict(self)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        with Path(path).open("w" if overwrite else "x", encoding="utf-8") as file:
-            json.dump(self.to_dict(), file, indent=1)
+        _FORMAT.save(path, asdict(self), overwrite)
 
     def __str__(self) -> str:
         lines = [f"true {true:.4f}: fitted {fitted:.4f} ± {error:.4f}" for true, fitted, error in self.points]
@@ -77,13 +76,7 @@ class Calibration:
 
 
 def read_calibration(path: str | os.PathLike[str]) -> Calibration:
-    try:
-        stored = json.loads(Path(path).read_text(encoding="utf-8"))
-        if (found := (stored.pop("format"), stored.pop("format_version"))) != (FORMAT, FORMAT_VERSION):
-            raise ValueError(f"its format and version are {found}")
-        return Calibration(**stored)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise ValueError(f"{path} is not a calibration that this wzfit reads: {error!r}.") from error
+    return _FORMAT.load(path, Calibration)
 
 
 def calibrate(samples: Mapping[float, Events], *, same_events: bool = False, **options: Any) -> Calibration:

@@ -10,6 +10,7 @@ from wzfit import variables as variable_sets
 from wzfit.analyser.model import Model
 from wzfit.events import Events
 from wzfit.physics.final_state import ELECTRON, JET, FinalState, is_quark
+from wzfit.variables.acceptance import check_cut_name, targets_of
 
 TEN_DEGREES = math.cos(math.radians(10))
 
@@ -30,20 +31,17 @@ def models_for(events: Events, **options: Any) -> list[Model]:
         usable = [v for v in (asked, *variable_sets.DEFAULTS) if v is not None and v.roles(state) is not None]
         if not usable or (state.w_order is None and str(options.get("diagrams")).upper() == "CC03"):
             continue
-        kinds = {kind for name in usable[0].observables for kind in (name, name.rstrip("1234"))}
-        own = {"final_state": state, "variables": usable[0].name, "cuts": {n: c for n, c in cuts.items() if n in kinds}}
+        own_cuts = {name: cut for name, cut in cuts.items() if targets_of(name, usable[0].observables)}
+        own = {"final_state": state, "variables": usable[0].name, "cuts": own_cuts}
         models.append(Model.of(sqrt_s=events.sqrt_s, **with_electron_cut(options | own)))
     if not models or (asked and all(model.variables != asked.name for model in models)):
         wanted = (
             f"Variable set {asked.name} needs {asked.needs}" if asked else "No variable set and diagram set applies"
         )
         raise ValueError(f"{wanted}; the channels present are: {events.describe_channels()}.")
+    known = dict.fromkeys(o for model in models for o in variable_sets.by_name(str(model.variables)).observables)
     for name in cuts:
-        if all(name not in model.cuts for model in models):
-            known = dict.fromkeys(
-                o for model in models for o in variable_sets.by_name(str(model.variables)).observables
-            )
-            raise ValueError(f"Cannot cut on {name!r}: the observables are {', '.join(known)}.")
+        check_cut_name(name, known)
     return models
 
 

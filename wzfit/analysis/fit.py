@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wzfit.analyser.model import Model
 from wzfit.analysis import systematics
 from wzfit.analysis.channels import electron_notes, models_for
 from wzfit.analysis.goodness import goodness_of_fit
@@ -15,6 +16,7 @@ from wzfit.analysis.likelihood import Estimate, Likelihood
 from wzfit.analysis.result import UNCALIBRATED, ChannelResult, FitResult, Fitted
 from wzfit.analysis.systematics import JET_MASS_SCALE
 from wzfit.analysis.terms import names_of, terms_of
+from wzfit.detector import Detector
 from wzfit.events import Events
 
 
@@ -48,16 +50,16 @@ def fit(
     models, terms, skipped = terms_of(events, models, floating)
     likelihood = Likelihood(terms, constraints)
     best = likelihood.minimise(models[0].values(likelihood.names))
-    parameters = _fitted(likelihood, best)
+    noises = [term.gradient_noise(best.values) for term in terms]
+    parameters = _fitted(likelihood, best, sum(noises[1:], noises[0]))
     models = [model.changed(**{name: fitted.value for name, fitted in parameters.items()}) for model in models]
     channels = []
-    for model, term in zip(models, terms, strict=True):
-        alone = Likelihood([term], constraints)
-        own = alone.minimise(best.values) if len(terms) > 1 else best
-        channels.append(ChannelResult(model, len(term.rows), own.status, _fitted(alone, own)))
+    for model, term, noise in zip(models, terms, noises, strict=True):
+        own = Likelihood([term], constraints).minimise(best.values) if len(terms) > 1 else best
+        channels.append(ChannelResult(model, len(term.rows), own.status, _fitted(likelihood, own, noise)))
     if checks and events.massive_jets:
         uncertainties.setdefault(JET_MASS_SCALE, 0.01)
-    biased = events.massive_jets and any(model.variables in ("1b", "2") for model in models)
+    biased = events.massive_jets and any(map(_needs_calibration, models))
     shifts, covariance = systematics.shifts(events, models, likelihood, best, uncertainties), best.covariance
     if jet_mass_floats:
         covariance = shifts.pop(JET_MASS_SCALE).profiled(covariance)
@@ -81,6 +83,12 @@ def fit(
     )
 
 
-def _fitted(likelihood: Likelihood, estimate: Estimate) -> dict[str, Fitted]:
-    columns = np.array([estimate.values, estimate.errors, likelihood.numerical_errors(estimate)]).T.tolist()
+def _needs_calibration(model: Model) -> bool:
+    """With real jets. Set 1b does not if the model has both the response of E_h and the photons in the jets."""
+    described = Detector.of(model.detector).hadronic_energy and model.max_cos_photon is not None
+    return model.variables == "2" or (model.variables == "1b" and not described)
+
+
+def _fitted(likelihood: Likelihood, estimate: Estimate, noise: np.ndarray) -> dict[str, Fitted]:
+    columns = np.array([estimate.values, estimate.errors, estimate.scatter_from(noise)]).T.tolist()
     return {name: Fitted(*numbers) for name, numbers in zip(likelihood.names, columns, strict=True)}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from wzfit.analyser.model import model_of
+from wzfit.analysis.likelihood import Term
 from wzfit.analysis.terms import names_of
 
 
@@ -55,10 +56,8 @@ def forecast(
         density = model.density(names_of(floating))
         values = model.values(density.expansion.names)
         expected = amount if luminosity is None else amount * density.cross_section(values)
-        scores = density.scores(density.sample(n_points, values, np.random.default_rng(0)), values, keep=False)
-        rate = density.log_gradients(
-            density.rate_table(density.expansion.window(values)).sum(axis=0, keepdims=True), values
-        )
-        information = information + expected * (scores.T @ scores / n_points + use_rate * rate.T @ rate)
+        rows = density.sample(n_points, values, np.random.default_rng(0))
+        scores, rate = Term(density, rows, np.ones(n_points), keep=False).scores(values), density.rate_gradient(values)
+        information = information + expected * (scores.T @ scores / n_points + use_rate * np.outer(rate, rate))
         total += expected
     return Forecast(density.expansion.names, np.linalg.inv(information), total)

@@ -31,7 +31,8 @@ def generate(
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
     if n_events < 1:
         raise ValueError(f"Cannot write {n_events} events: ask for at least one.")
-    if model.detector or model.tau_ratio or {model.lepton_energy_scale, model.hadronic_energy_scale} != {1.0}:
+    scaled = {model.lepton_energy_scale, model.hadronic_energy_scale} != {1.0}
+    if model.detector or model.tau_ratio or model.max_cos_photon or scaled:
         raise ValueError("A Les Houches file holds true momenta. For events as a detector sees them, use pdf.sample.")
     expansion = model.expansion()
     process, (m_w, gamma_w, monomials) = expansion.process, expansion.at(np.zeros(0))

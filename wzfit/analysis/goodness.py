@@ -28,7 +28,7 @@ def goodness_of_fit(terms: Sequence[Term], values: np.ndarray) -> Goodness:
     tests = {}
     for term in terms:
         density = term.density
-        reference = density.sample(_REFERENCE_EVENTS, values, np.random.default_rng(0), compiled=False)
+        reference = density.sample(_REFERENCE_EVENTS, values, np.random.default_rng(0))
         some = reference[: max(len(term.rows), _FEWEST_INTEGRATED)]
         generated = Term(density, some, np.ones(len(some)), keep=False)
         names = density.measurement.variables.observables
@@ -48,9 +48,7 @@ def _summaries(term: Term, values: np.ndarray) -> dict[str, np.ndarray]:
     if "m_w" not in density.expansion.names:
         return {"density": densities}
     window, step = density.expansion.window(values), 0.002 * np.eye(len(values))[0]
-    lower, middle, upper = (
-        flat(term.table(window)[:-1]) @ density.basis(values + k * step, window) for k in (-1, 0, 1)
-    )
+    lower, middle, upper = (flat(term.table(values)) @ density.basis(values + k * step, window) for k in (-1, 0, 1))
     return {"density": densities, "line shape": (lower + upper) / np.maximum(middle, 1e-300)}
 
 

@@ -30,33 +30,32 @@ class Term:
     keep: bool = True
     tables: dict[Window, np.ndarray] = field(default_factory=dict, repr=False)
 
-    def table(self, window: Window) -> np.ndarray:
-        """The events' rows, then that of the cross-section."""
+    def table(self, values: np.ndarray) -> np.ndarray:
+        """The events' table for the window of these values."""
+        window = self.density.expansion.window(values)
         if window not in self.tables:
-            rate = self.density.rate_table(window).sum(axis=0, keepdims=True)
-            self.tables[window] = np.concatenate([self.density.event_table(self.rows, window, self.keep), rate])
+            self.tables[window] = self.density.event_table(self.rows, window, self.keep)
         return self.tables[window]
 
     def only(self, kept: np.ndarray) -> Term:
-        tables = {window: table[np.append(kept, True)] for window, table in self.tables.items()}
+        tables = {window: table[kept] for window, table in self.tables.items()}
         return Term(self.density, self.rows[kept], self.weights[kept], keep=self.keep, tables=tables)
 
     def densities(self, values: np.ndarray) -> np.ndarray:
         window = self.density.expansion.window(values)
-        rows = flat(self.table(window)) @ self.density.basis(values, window)
-        return rows[:-1] / rows[-1]
+        basis = self.density.basis(values, window)
+        return flat(self.table(values)) @ (basis / (flat(self.density.rate_table(window)) @ basis))
 
     def scores(self, values: np.ndarray) -> np.ndarray:
-        gradients = self.density.log_gradients(self.table(self.density.expansion.window(values)), values)
-        return gradients[:-1] - gradients[-1]
+        return self.density.scores(self.table(values), values)
 
     def gradient_noise(self, values: np.ndarray) -> np.ndarray:
         """The covariance that the integration gives to the gradient of the log-likelihood."""
         density, window = self.density, self.density.expansion.window(values)
         some = slice(None, None, max(1, min(len(self.rows) // _RECHECKED_EVENTS, 20)))
-        first, second = self.table(window)[:-1][some], replace(density, seed=1).event_table(self.rows[some], window)
+        first, second = self.table(values)[some], replace(density, seed=1).event_table(self.rows[some], window)
         gaps = (density.log_gradients(first, values) - density.log_gradients(second, values)) * self.weights[some, None]
-        blocks = density.log_gradients(density.rate_table(window), values) * self.weights.sum()
+        blocks = density.log_gradients(density.rate_blocks(window), values) * self.weights.sum()
         return gaps.T @ gaps * len(self.rows) / (2 * len(gaps)) + np.cov(blocks.T) / len(blocks)
 
 
@@ -70,6 +69,10 @@ class Estimate:
     @property
     def errors(self) -> np.ndarray:
         return np.sqrt(np.diag(self.covariance))
+
+    def scatter_from(self, noise: np.ndarray) -> np.ndarray:
+        """How far the values move under other integration nodes, given ``Term.gradient_noise``."""
+        return np.sqrt(np.diag(self.covariance @ noise @ self.covariance))
 
 
 class Likelihood:
@@ -104,11 +107,6 @@ class Likelihood:
             priors = np.diag([self.constraints.get(name, (0.0, np.inf))[1] ** -2 for name in self.names])
             covariance = covariance @ (weighted.T @ weighted + priors) @ covariance
         return Estimate(values, covariance, self._status(minuit, values), minuit)
-
-    def numerical_errors(self, estimate: Estimate) -> np.ndarray:
-        """The scatter of the estimate under other integration nodes."""
-        noise = sum(term.gradient_noise(estimate.values) for term in self.terms)
-        return np.sqrt(np.diag(estimate.covariance @ noise @ estimate.covariance))
 
     def _status(self, minuit: Minuit, values: np.ndarray) -> str:
         if not minuit.valid:

@@ -17,7 +17,8 @@ from wzfit.analysis.systematics import Shift
 from wzfit.physics.electroweak import to_running_width
 
 UNCALIBRATED = (
-    "UNCALIBRATED: real jets bias the mass in sets 1b and 2. Correct it with wzfit calibrate and --calibration."
+    "UNCALIBRATED: real jets bias the mass in set 2, and in set 1b unless it has a detector and max_cos_photon. "
+    "Correct it with wzfit calibrate and --calibration."
 )
 
 

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-FORMAT, FORMAT_VERSION = "wzfit toy study", 1
+from wzfit.stored import Format
+
+FORMAT = Format("toy study", 1)
 Record = dict[str, Any]
 
 
@@ -100,9 +102,9 @@ def read_study(path: str | os.PathLike[str]) -> Study:
             entries.append(json.loads(line))
         except ValueError:
             entries.append(None)
-        if not isinstance(entries[0], dict) or entries[0].get("format") != FORMAT:
+        if not isinstance(entries[0], dict) or entries[0].get("format") != FORMAT.stamp["format"]:
             break
-        if entries[0].get("format_version") != FORMAT_VERSION:
+        if entries[0].get("format_version") != FORMAT.version:
             raise ValueError(f"{path} has format version {entries[0].get('format_version')}. Upgrade wzfit to read it.")
         if number > 1 and not (
             isinstance(entries[-1], dict) and {"toy", "status", "values", "errors"} <= set(entries[-1])

@@ -18,7 +18,7 @@ from wzfit.analyser import batches
 from wzfit.analyser.density import Density
 from wzfit.analyser.model import Model, model_of
 from wzfit.analysis.likelihood import Likelihood, Term
-from wzfit.analysis.study import FORMAT, FORMAT_VERSION, Journal, Record, Study
+from wzfit.analysis.study import FORMAT, Journal, Record, Study
 from wzfit.analysis.terms import names_of
 from wzfit.generator.unweighted import MOST_EVENTS
 from wzfit.physics.electroweak import to_running_width
@@ -37,7 +37,7 @@ class _Experiment:
 
     def run(self, toy: int) -> Record:
         """The result depends on the seed and the toy's number alone."""
-        rows = self.source.sample(self.n_events, np.zeros(0), np.random.default_rng([self.seed, toy]))
+        rows = self.source.sample(self.n_events, np.zeros(0), np.random.default_rng([self.seed, toy]), repeated=True)
         rows = rows[self.fitted.measurement.acceptance.weight(list(rows.T)) > 0]
         term = Term(self.fitted, rows, np.ones(len(rows)), keep=False)
         term = term.only(term.densities(self.start) > 0)
@@ -87,8 +87,7 @@ def toys(
     experiment = _Experiment(source, fitted, fit_model.values(names), int(n_events), int(seed))
     settings = {"n_events": int(n_events), "seed": int(seed), "floating": list(names)}
     header = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **FORMAT.stamp,
         "settings": settings | {"generate": _settings(model, source), "fit": _settings(fit_model, fitted)},
         "truth": _truth(model, fit_model.width_convention, names),
         "versions": {"wzfit": __version__}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import json
 import math
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,8 +20,8 @@ _SECONDS_BETWEEN_LINES = 10
 
 @contextmanager
 def working(scheduler: str | None = None, cache_gib: float | None = None) -> Iterator[None]:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # it announces itself whatever the log level
+    if "tensorflow" not in sys.modules:
+        _import_tensorflow()
     with plain_errors(), ExitStack() as stack:
         from wzfit.analyser import batches, store
 
@@ -63,6 +66,16 @@ def progress() -> Iterator[Any]:
 
 def show(text: object, record: dict[str, Any], as_json: bool) -> None:
     click.echo(json.dumps(_without_nan(record), indent=1) if as_json else str(text))
+
+
+def _import_tensorflow() -> None:
+    """Quietly and quickly, in ways that only the owner of a process may use."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # it announces itself whatever the log level
+    sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow does without, in two thirds of the time
+    importlib.import_module("tensorflow")
+    del sys.modules["keras"]
+    gc.freeze()  # or each collection, and the one at exit, walks through all of TensorFlow
 
 
 def _without_nan(value: Any) -> Any:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from wzfit.detector.responses import Custom, Gaussian, Mixture, Radiative, Response, StudentT
+from wzfit.stored import Format
 
-FORMAT, FORMAT_VERSION = "wzfit detector", 1
+_FORMAT = Format("detector", 1)
 _FORMS = {form.__name__: form for form in (Gaussian, StudentT, Radiative, Mixture)}
 
 
@@ -43,13 +43,9 @@ class Detector:
             return PRESETS[str(given).lower()]
         if not Path(given).is_file():
             raise ValueError(f"The detector {str(given)!r} is neither a file nor one of {', '.join(PRESETS)}.")
-        try:
-            stored = json.loads(Path(given).read_text(encoding="utf-8"))
-            if (stored["format"], stored["format_version"]) != (FORMAT, FORMAT_VERSION):
-                raise ValueError(f"its format is {stored['format']!r}, version {stored['format_version']}")
-            return cls(**{name: _FORMS[entry.pop("form")](**entry) for name, entry in stored["responses"].items()})
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise ValueError(f"{given} is not a detector file that this wzfit reads: {error!r}.") from error
+        return _FORMAT.load(
+            given, lambda responses: cls(**{name: _FORMS[r.pop("form")](**r) for name, r in responses.items()})
+        )
 
     def describe(self) -> dict[str, Any]:
         """For JSON. A user's function stands as a few of its values."""
@@ -70,10 +66,7 @@ class Detector:
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         if any(isinstance(response, Custom) for response in vars(self).values()):
             raise ValueError("A Custom response is code, which a detector file does not hold. Keep it in your script.")
-        with Path(path).open("w" if overwrite else "x", encoding="utf-8") as file:
-            json.dump(
-                {"format": FORMAT, "format_version": FORMAT_VERSION, "responses": self.describe()}, file, indent=1
-            )
+        _FORMAT.save(path, {"responses": self.describe()}, overwrite)
 
 
 # Illustrative: they have about the right size, and describe no real experiment.

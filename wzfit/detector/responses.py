@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from wzfit.physics.arrays import Array, exp, log, maximum, minimum, sqrt, where
+from wzfit.physics.arrays import Array, bell, exp, is_tensor, log, maximum, minimum, sqrt, where
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class Response(ABC):
 @dataclass(frozen=True, kw_only=True)
 class Gaussian(Response):
     def shape(self, residual: Array, true: Array) -> Array:
-        return _bell(residual / self.width(true))
+        return bell(residual / self.width(true))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ class Radiative(Response):
         z, kept = residual / self.width(true), 1 + residual / maximum(true, 1e-3)
         loss = -minimum(z, 0.0)
         radiated = where(kept > 0, (1 + kept * kept) / 2 * loss / (1 + loss * loss), 0.0)
-        return _bell(z) / math.sqrt(2 * math.pi) + self.tail * radiated
+        return bell(z) / math.sqrt(2 * math.pi) + self.tail * radiated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +97,7 @@ class Mixture(Response):
 
     def shape(self, residual: Array, true: Array) -> Array:
         z = residual / self.width(true)
-        return sum(share / sigma * _bell((z - mean) / sigma) for share, mean, sigma in self.components)
+        return sum(share / sigma * bell((z - mean) / sigma) for share, mean, sigma in self.components)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,8 +110,4 @@ class Custom(Response):
         value = self.function(
             *(tf.convert_to_tensor(a, tf.float64) for a in (residual + 0 * true, true + 0 * residual))
         )
-        return value if tf.is_tensor(residual) or tf.is_tensor(true) else value.numpy()
-
-
-def _bell(z: Array) -> Array:
-    return exp(-minimum(z * z / 2, 600.0))
+        return value if is_tensor(residual) or is_tensor(true) else value.numpy()

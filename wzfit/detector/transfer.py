@@ -10,7 +10,7 @@ import tensorflow as tf
 from scipy.integrate import cumulative_trapezoid, trapezoid
 
 from wzfit.detector.responses import Response
-from wzfit.physics.arrays import Array, clip, floor, maximum, on_circle, sqrt, where
+from wzfit.physics.arrays import Array, clip, floor, is_tensor, maximum, on_circle, sqrt, stored, where
 from wzfit.physics.vectors import Vector
 
 _TYPICAL_ENERGY = 45.0
@@ -42,7 +42,9 @@ class _Transfer:
     def density(self, residual: Array, true: Array) -> Array:
         """Per GeV, or per unit solid angle."""
         area, _ = _interpolate(self._areas, sqrt(maximum(true, 0.0)) / _ROOT_ENERGIES[-1])
-        return self._shape(residual, true) / (maximum(area, 1e-300) * self.response.width(true) ** self.dimensions)
+        # Apart, XLA vectorises the shape; together with the look-up it does not.
+        shape, area = stored((self._shape(residual, true), area))
+        return shape / (maximum(area, 1e-300) * self.response.width(true) ** self.dimensions)
 
     def _shape(self, residual: Array, true: Array) -> Array:
         return self.response.shape(residual, true)
@@ -128,7 +130,7 @@ def _interpolate(table: np.ndarray, x: Array) -> tuple[Array, Array]:
     n = len(table) - 1
     position = clip(where(x > 0, x, 0.0) * n, 0.0, n - 1e-9)
     cell = floor(position)
-    if tf.is_tensor(x):
+    if is_tensor(x):
         left, rise = (tf.gather(values, tf.cast(cell, tf.int32)) for values in (table, np.diff(table)))
     else:
         left, rise = (values[np.asarray(cell, dtype=int)] for values in (table, np.diff(table)))

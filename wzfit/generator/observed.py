@@ -6,19 +6,21 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
-import tensorflow as tf
 
 from wzfit.generator.unweighted import Generator
 from wzfit.generator.weighted import BATCH, PhaseSpace
-from wzfit.physics.arrays import Array, kernel, stack
+from wzfit.physics.arrays import Array, is_tensor, kernel, stack
 from wzfit.physics.tabulation import Points
 from wzfit.variables.base import VariableSet
 from wzfit.variables.measurement import Measurement
+from wzfit.variables.stray_photons import harder_photon, with_added
 
 
 def observe(measurement: Measurement, points: Points, u: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """One array for each observable, and a weight from the smearing. That takes a row of ``u`` for each dimension."""
-    measure = _compiled_measure if tf.is_tensor(points.components) else _measure
+    if measurement.stray_photon:
+        points = _with_photon_in_jets(measurement, Points(np.asarray(points.components), None))
+    measure = _compiled_measure if is_tensor(points.components) else _measure
     columns, weights = list(np.asarray(measure(measurement.variables, measurement.roles)(points))), np.ones(())
     if measurement.smearing:
         momenta = Points(np.asarray(points.components), None).momenta
@@ -47,6 +49,13 @@ def generator_of(
     return Generator(
         measurement.process, phase_space_of(measurement, compiled), m_w, gamma_w, np.array(monomials), accept
     )
+
+
+def _with_photon_in_jets(measurement: Measurement, points: Points) -> Points:
+    momenta, (first, second), energies = points.momenta, measurement.roles[2:], points.beam_energies
+    photon = harder_photon((measurement.beams.sqrt_s / 2 - energies[0], measurement.beams.sqrt_s / 2 - energies[1]))
+    (momenta[first], momenta[second]), _ = with_added([momenta[first], momenta[second]], photon)
+    return Points.of(energies, momenta, np.ones(1))
 
 
 def _measure(variables: VariableSet, roles: tuple[int, ...]) -> Callable[[Points], Array]:

@@ -28,11 +28,7 @@ class PhaseSpace:
     """
 
     def __init__(self, process: Process, beams: Beams, max_cos_electron: float, compiled: bool = True) -> None:
-        if process.forward_electrons and max_cos_electron >= 1:
-            raise ValueError(
-                f"With all diagrams, the cross-section of '{process.final_state}' diverges where a massless electron "
-                "runs along its beam. Set max_cos_electron, for example to 0.985 (10°), or use diagrams='CC03'."
-            )
+        process.check_electron_cut(max_cos_electron)
         self._beams, self.compiled = beams, compiled
         self._channels = tuple(channels_of(process, max_cos_electron))
         self.dimensions = phase_space.DIMENSIONS + 2 + 2 * bool(beams.energy_spread)

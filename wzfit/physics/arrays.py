@@ -21,9 +21,14 @@ Nested = TypeVar("Nested")
 _PIECE_BYTES = 4 * 2**20
 
 
+def is_tensor(value: Array) -> bool:
+    """``tf.is_tensor`` checks a protocol, which takes longer than most operations on an array."""
+    return isinstance(value, tf.Tensor | tf.Variable)
+
+
 def _either(with_tensorflow: Callable[..., Array], with_numpy: Callable[..., Array]) -> Callable[..., Array]:
     def function(*arguments: Array) -> Array:
-        if not any(tf.is_tensor(argument) for argument in arguments):
+        if not any(map(is_tensor, arguments)):
             return with_numpy(*arguments)
         # TensorFlow would take a Python float for a float32.
         return with_tensorflow(*(np.float64(a) if isinstance(a, float) else a for a in arguments))
@@ -46,9 +51,9 @@ gather = _either(tf.gather, lambda table, index: np.asarray(table)[index])
 
 
 def stack(arrays: Sequence[Array]) -> Array:
-    if not any(map(tf.is_tensor, arrays)):
+    if not any(map(is_tensor, arrays)):
         return np.array(arrays)
-    return tf.stack([a if tf.is_tensor(a) else tf.constant(np.asarray(a)) for a in arrays])
+    return tf.stack([a if is_tensor(a) else tf.constant(np.asarray(a)) for a in arrays])
 
 
 def fraction(x: Array) -> Array:
@@ -69,6 +74,8 @@ def polynomial(x: Array, coefficients: list[float]) -> Array:
 
 def arctan(y: Array, x: Array) -> Array:
     """``arctan2`` to 1e-10. XLA does not vectorise its own, which takes four times as long."""
+    if not (is_tensor(y) or is_tensor(x)):
+        return np.arctan2(y, x)
     steep = abs(y) > abs(x)
     larger, smaller = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
     tangent = smaller / (larger + sqrt(x * x + y * y))  # of half the angle to the nearer axis
@@ -87,6 +94,17 @@ def on_circle(turns: Array) -> tuple[Array, Array]:
     for _ in range(2):
         cosine, sine = cosine * cosine - sine * sine, 2 * sine * cosine
     return cosine, sine
+
+
+def bell(z: Array) -> Array:
+    """exp(-z²/2) to 1e-11, and never zero. Vectorised, like ``arctan``."""
+    exponent = -minimum(z * z / 2, 600.0)
+    if not is_tensor(z):
+        return np.exp(exponent)
+    value = polynomial(exponent, [2.0 ** (-12 * k) / math.factorial(k) for k in range(11)])
+    for _ in range(12):
+        value = value * value
+    return value
 
 
 def stored(values: Nested) -> Nested:

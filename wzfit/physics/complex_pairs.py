@@ -6,7 +6,7 @@ drop out of an amplitude while it is traced, before XLA sees it.
 
 from __future__ import annotations
 
-from wzfit.physics.arrays import Array
+from wzfit.physics.arrays import Array, maximum, sqrt, where
 
 
 def _is(x: Array, number: int) -> bool:
@@ -64,6 +64,12 @@ class Complex:
 
     def inverse(self) -> Complex:
         return self.conjugate() * (1 / self.dot(self))
+
+    def root(self) -> Complex:
+        """A square root; which of the two is not specified."""
+        larger = sqrt(maximum((sqrt(self.dot(self)) + abs(self.re)) / 2, 1e-300))
+        smaller = self.im / (2 * larger)
+        return Complex(where(self.re > 0, larger, smaller), where(self.re > 0, smaller, larger))
 
 
 ZERO = Complex()

@@ -57,10 +57,11 @@ _DIMENSION_SIX: dict[str, Direction] = {  # c/Λ² in TeV⁻², with the signs o
     "cB": lambda ew: _gauge_related(ew, dkappa_gamma=PER_TEV2 * ew.m_w**2 / 2),
 }
 _DERIVED_IN_LEP = {"dkappa_z": "dg1z and dkappa_gamma", "lambda_z": "lambda_gamma"}
-_CP_EVEN = {*_LEP, *_DERIVED_IN_LEP}
+_STANDARD_NAMES = {*_LEP, *_DERIVED_IN_LEP}
 
 SCHEMES = ("lep", "free")
 COUPLING_NAMES = (*_FREE, *_ALPHAS, *_DIMENSION_SIX)
+CP_ODD = tuple(name for name in _FREE if name.startswith("g4") or "tilde" in name)
 
 
 def unit_vertex(name: str, scheme: str, ew: Electroweak) -> Vertex:
@@ -90,7 +91,9 @@ def check_couplings(names: Iterable[str], scheme: str) -> None:
                 f"{name} would be defined twice: coupling_scheme='lep' derives it from {_DERIVED_IN_LEP[name]}. "
                 "Leave it out, or pass coupling_scheme='free' to move each coupling alone."
             )
-    used = [found for family in (_CP_EVEN, _ALPHAS, _DIMENSION_SIX) if (found := [n for n in names if n in family])]
+    used = [
+        found for family in (_STANDARD_NAMES, _ALPHAS, _DIMENSION_SIX) if (found := [n for n in names if n in family])
+    ]
     if len(used) > 1:
         raise ValueError(
             f"{used[0][0]} and {used[1][0]} belong to two parametrisations of the same couplings, which would be "

@@ -12,12 +12,12 @@ from wzfit.physics import electroweak
 from wzfit.physics.amplitude import Amplitude, beam_weights
 from wzfit.physics.arrays import Array, where
 from wzfit.physics.corrections import qcd_factor
-from wzfit.physics.couplings import check_couplings, unit_vertex, vertex_of
+from wzfit.physics.couplings import CP_ODD, check_couplings, unit_vertex, vertex_of
 from wzfit.physics.diagrams import check_diagrams
 from wzfit.physics.electroweak import PICOBARN, Electroweak
 from wzfit.physics.final_state import ELECTRON, FinalState, charge, is_quark
 from wzfit.physics.spinors import Spinor, SpinorProducts, beam_spinors
-from wzfit.physics.vectors import Vector
+from wzfit.physics.vectors import Energies, Vector
 
 _RANGES = {
     "m_z": (90.5, 100.0, "GeV"),
@@ -74,6 +74,12 @@ class Process:
         return self.has_w_pair and not self.tree_level
 
     @property
+    def conserves_cp(self) -> bool:
+        """CP swaps the beams and reverses their helicities."""
+        even = {*dict(self.fixed_couplings), *self.free_couplings}.isdisjoint(CP_ODD)
+        return even and self.polarisation_electron == -self.polarisation_positron
+
+    @property
     def pair_order(self) -> tuple[int, ...]:
         """Positions of the two resonant pairs, one after the other: of the W⁻ and W⁺, or else of two Z's."""
         ids = self.final_state.flavours[0]
@@ -85,6 +91,13 @@ class Process:
         """Positions of the electrons and positrons with a photon pole along their own beam."""
         particles = self.final_state.particles
         return tuple(i for i in range(4) if abs(particles[i]) == ELECTRON and self.diagrams == "all")
+
+    def check_electron_cut(self, max_cos: float, remedy: str = "max_cos_electron=0.985") -> None:
+        if self.forward_electrons and max_cos >= 1:
+            raise ValueError(
+                f"With all diagrams, the cross-section of '{self.final_state}' diverges where a massless electron runs "
+                f"along its beam. Keep it away from there, for example with {remedy} (10°), or use diagrams='CC03'."
+            )
 
     def resonance(self, m_w: Array, gamma_w: Array) -> tuple[Array, Array]:
         """Mass and width of the pairs of ``pair_order``."""
@@ -112,7 +125,7 @@ class Process:
         return list(classes.values())
 
     def rates(
-        self, beam_energies: tuple[Array, Array], momenta: Sequence[Vector], m_w: Array, gamma_w: Array
+        self, beam_energies: Energies, momenta: Sequence[Vector], m_w: Array, gamma_w: Array
     ) -> list[list[list[Array]]]:
         """dσ/dΦ in pb, for dΦ = δ⁴(P - Σp) Π d³p/2E, without the Coulomb correction.
 

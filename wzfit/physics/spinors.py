@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wzfit.physics.arrays import Array, sqrt, where
 from wzfit.physics.complex_pairs import ZERO, Complex
-from wzfit.physics.vectors import Vector
+from wzfit.physics.vectors import Energies, Vector
 
 
 class Spinor(NamedTuple):
@@ -24,7 +24,7 @@ class Spinor(NamedTuple):
         return cls(Complex(root), Complex(x, p.y) * (1 / root))
 
 
-def beam_spinors(beam_energies: tuple[Array, Array]) -> list[Spinor]:
+def beam_spinors(beam_energies: Energies) -> list[Spinor]:
     """An electron along +z and a positron along -z."""
     electron, positron = (Complex(sqrt(2 * energy)) for energy in beam_energies)
     return [Spinor(electron, ZERO), Spinor(ZERO, positron)]

@@ -18,7 +18,7 @@ from wzfit.physics.arrays import Array, gather, in_pieces, kernel, stack, stored
 from wzfit.physics.corrections import coulomb
 from wzfit.physics.electroweak import off_shellness
 from wzfit.physics.process import Process
-from wzfit.physics.vectors import Vector
+from wzfit.physics.vectors import Energies, Vector
 
 _MOST_ORDERS = 8
 
@@ -40,7 +40,7 @@ class Points(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, beam_energies: tuple[Array, Array], momenta: Sequence[Vector], weights: Array) -> Points:
+    def of(cls, beam_energies: Energies, momenta: Sequence[Vector], weights: Array) -> Points:
         """Points whose weight is zero get harmless momenta, so that no NaN reaches a sum."""
         values = [*beam_energies, *(component for p in momenta for component in p.components)]
         harmless = (6.0, 6.0, 3.0, 1.0, 2.0, 2.0, 3.0, -1.0, -2.0, -2.0, 3.0, 2.0, 1.0, -2.0, 3.0, -2.0, -1.0, 2.0)
@@ -53,7 +53,7 @@ class Points(NamedTuple):
         return Points(gather(self.components, rows), self.weights)
 
     @property
-    def beam_energies(self) -> tuple[Array, Array]:
+    def beam_energies(self) -> Energies:
         return self.components[0], self.components[1]
 
     @property

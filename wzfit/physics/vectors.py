@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from wzfit.physics.arrays import Array, arctan2, clip, cos, maximum, sin, sqrt
+from wzfit.physics.arrays import Array, arctan2, clip, cos, maximum, sin, sqrt, stored
+
+Energies = tuple[Array, Array]  # of the electron and the positron
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,9 @@ class Vector:
     @classmethod
     def along(cls, cos_theta: Array, phi: Array) -> Vector:
         """(1, unit vector)."""
-        return cls.direction(cos_theta, cos(phi), sin(phi))
+        turned = cos(phi), sin(phi)
+        # XLA would take them again at every use, which costs nothing only if they are the same along the last axis.
+        return cls.direction(cos_theta, *(turned if getattr(phi, "shape", ())[-1:] == (1,) else stored(turned)))
 
     @classmethod
     def direction(cls, cos_theta: Array, cos_phi: Array, sin_phi: Array) -> Vector:
@@ -71,7 +75,7 @@ class Vector:
         return Vector(energy, self.x + frame.x * along, self.y + frame.y * along, self.z + frame.z * along)
 
 
-def collision(beam_energies: tuple[Array, Array]) -> Vector:
+def collision(beam_energies: Energies) -> Vector:
     """The total momentum of an electron along +z and a positron along -z."""
     electron, positron = beam_energies
     return Vector(electron + positron, 0.0, 0.0, electron - positron)

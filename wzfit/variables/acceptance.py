@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,16 +67,24 @@ class Acceptance:
         return np.broadcast_to(result, columns[0].shape)
 
 
+def targets_of(name: str, observables: Iterable[str]) -> list[str]:
+    """The observables that a cut acts on. A name without its number, such as ``cos_j``, cuts all its kind."""
+    return [observable for observable in observables if name in (observable, observable.rstrip("1234"))]
+
+
+def check_cut_name(name: str, observables: Collection[str]) -> None:
+    if not targets_of(name, observables):
+        raise ValueError(f"Cannot cut on {name!r}: the observables are {', '.join(observables)}.")
+
+
 def box_of(whole: Mapping[str, tuple[float, float]], cuts: Mapping[str, tuple[float, float]]) -> Box:
-    """The ``whole`` ranges, narrowed by ``cuts``. A name without its number, such as ``cos_j``, cuts all its kind."""
+    """The ``whole`` ranges, narrowed by ``cuts``."""
     limits = dict(whole)
     for name, cut in cuts.items():
-        targets = [observable for observable in whole if name in (observable, observable.rstrip("1234"))]
-        if not targets:
-            raise ValueError(f"Cannot cut on {name!r}: the observables are {', '.join(whole)}.")
+        check_cut_name(name, whole)
         if np.shape(cut) != (2,):
             raise ValueError(f"The cut on {name} must be a pair (lower, upper), not {cut!r}.")
-        for target in targets:
+        for target in targets_of(name, whole):
             lower, upper = map(float, cut)
             if name.startswith(("cos", "phi")) and any(
                 1.05 * whole[target][1] < abs(x) < np.inf for x in (lower, upper)

@@ -40,7 +40,6 @@ class Nodes(NamedTuple):
     survey_step: float  # in ln x, of the grid that finds the peaks in (x1, x2)
     survey_rays: int
     survey_inner: int
-    boosted: tuple[int, int] | None = None  # inner and stride above 300 GeV, if the amplitude is not smooth there
 
 
 class VariableSet(ABC):
@@ -52,6 +51,9 @@ class VariableSet(ABC):
     nodes: ClassVar[Nodes]
     n_free: ClassVar[int]  # how many free numbers ``solve`` takes
     discrete: ClassVar[bool] = False  # the free number only picks one of ``nodes.inner`` solutions
+    exact: ClassVar[bool] = (
+        False  # ``estimate`` is exact, with the Jacobian, for the role pairs (0, 1), (2, 3); stride 1
+    )
     normalisation_points: ClassVar[int] = 2**19  # more for a set that says less about M_W
 
     @abstractmethod

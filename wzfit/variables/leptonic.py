@@ -6,13 +6,15 @@ With θ counted from l1, φ from the plane of the leptons, and α the angle betw
     s1 = l1·Q (1 - cos θ),   s2 = l2·Q (1 + cos θ cos α + sin θ sin α cos φ).
 
 One free number follows the Breit-Wigner in s1, and the other that in s2, whose poles are a pair in τ = tan(φ/2).
+The product of the two Breit-Wigners is also integrated over Ω in closed form, by a Feynman parameter.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from wzfit.physics.arrays import Array, clip, maximum, sqrt, where
+from wzfit.physics.arrays import Array, arctan, clip, log, maximum, sqrt, stored, where
 from wzfit.physics.complex_pairs import Complex
 from wzfit.physics.final_state import FinalState, partner
 from wzfit.physics.phase_space import cauchy
@@ -26,17 +28,10 @@ class Leptonic(VariableSet):
     observables = tuple(f"{quantity}_l{lepton}" for lepton in (1, 2) for quantity in ("E", "cos", "phi"))
     needs = "two charged leptons and two neutrinos"
     nodes = Nodes(
-        outer=512,
-        inner=16,
-        stride=8,
-        born=1536,
-        effort=(1.5, 6, 24),
-        survey_step=0.035,
-        survey_rays=7,
-        survey_inner=8,
-        boosted=(4, 1),
+        outer=256, inner=4, stride=1, born=768, effort=(1.5, 6, 48), survey_step=0.035, survey_rays=7, survey_inner=8
     )
     n_free = 2
+    exact = True
     normalisation_points = 2**22
 
     def roles(self, final_state: FinalState) -> tuple[int, ...] | None:
@@ -51,7 +46,7 @@ class Leptonic(VariableSet):
         return [value for p in (momenta[0], momenta[2]) for value in (p.e, *direction_of(p))]
 
     def solve(self, observables: Sequence[Array], total: Vector, free: Sequence[Array], peak: Peak) -> Solution:
-        l1, l2 = (Vector.along(*observables[i + 1 : i + 3]) * observables[i] for i in (0, 3))
+        l1, l2 = _leptons(observables)
         q = total - l1 - l2
         mass = sqrt(maximum(q.mass2, 1e-12))
         polar, in_plane, normal, cos_alpha, sin_alpha = _axes(l1, l2, q, mass)
@@ -66,9 +61,38 @@ class Leptonic(VariableSet):
         dphi_dtau = 2 / (1 + tau * tau)
         cos_phi, sin_phi = dphi_dtau - 1, tau * dphi_dtau
 
-        apart = polar * cos_theta + in_plane * (sin_theta * cos_phi) + normal * (sin_theta * sin_phi)
+        z, x, y = stored((cos_theta, sin_theta * cos_phi, sin_theta * sin_phi))
+        apart = Vector(*stored((polar * z + in_plane * x + normal * y).components))
         jacobian = l1.e * l2.e / (32 * half1) * ds1 * dphi_dtau / peaks.density(tau)
         return Solution([l1, q * 0.5 + apart, l2, q * 0.5 - apart], jacobian, (q.mass2 > 0) & (q.e > 0))
+
+    def estimate(self, observables: Sequence[Array], total: Vector, peak: Peak) -> Array:
+        """Each Breit-Wigner is Im 1/(s - z) over MΓ, with z = M² + iMΓ, so their product has two kinds of term."""
+        l1, l2 = _leptons(observables)
+        q = total - l1 - l2
+        inverse1, inverse2 = (1 / maximum(p.dot(q), 1e-6) for p in (l1, l2))
+        cos_alpha = clip(1 - l1.dot(l2) * q.mass2 * inverse1 * inverse2, 1e-9 - 1, 1 - 1e-9)
+        factor = where((q.mass2 > 0) & (q.e > 0), math.pi / 16 * l1.e * l2.e * inverse1 * inverse2, 0.0)
+        inverse1, inverse2, cos_alpha, factor = stored((inverse1, inverse2, cos_alpha, factor))
+        a, b = (Complex(1 - peak.pole * inverse, peak.width * inverse) for inverse in (inverse1, inverse2))
+        terms = _mean_over_sphere(a, b, -cos_alpha) + _mean_over_sphere(a, -b.conjugate(), cos_alpha)
+        return factor * maximum(-terms, 0.0) * (1 / peak.width**2)
+
+
+def _leptons(observables: Sequence[Array]) -> list[Vector]:
+    return [Vector.along(*observables[i + 1 : i + 3]) * observables[i] for i in (0, 3)]
+
+
+def _mean_over_sphere(a: Complex, b: Complex, cosine: Array) -> Array:
+    """Re ∫ dΩ/4π 1/(a - n·m)(b - n·m'), for a and b above the real axis and unit vectors with m·m' = cosine.
+
+    It is ∫₀^∞ dt/(u t² + 2P t + v), with u = a² - 1, v = b² - 1 and P = ab - cosine.
+    """
+    u, p = a * a - Complex(1), a * b - Complex(cosine)
+    root = (a * a + b * b - a * b * (2 * cosine) + Complex(cosine * cosine - 1)).root()  # of P² - uv
+    upper, lower = (p + root) * u.conjugate(), (p - root) * u.conjugate()
+    angle = arctan(upper.im, upper.re) - arctan(lower.im, lower.re)
+    return Complex(log(upper.dot(upper) / lower.dot(lower)) / 2, angle).dot(root) / (2 * root.dot(root))
 
 
 def _axes(l1: Vector, l2: Vector, q: Vector, mass: Array) -> tuple[Vector, Vector, Vector, Array, Array]:

@@ -32,6 +32,7 @@ class Measurement:
     lepton_energy_scale: float = 1.0  # measured over true
     hadronic_energy_scale: float = 1.0
     from_tau: bool = False  # the lepton is the decay product of a tau
+    stray_photon: bool = False  # the harder initial-state photon is among the jets
 
     def __post_init__(self) -> None:
         final_state = self.process.final_state
@@ -39,20 +40,17 @@ class Measurement:
             raise ValueError(f"Variable set {self.variables.name} needs {self.variables.needs}, not '{final_state}'.")
         if self.detector and not self.smearing.detector:
             raise ValueError(f"This detector has no response for any observable of set {self.variables.name}.")
+        if self.stray_photon and not ("E_l" in self.variables.observables and self.beams.isr):
+            raise ValueError("Photons in the jets (max_cos_photon) need ISR, and set 1a or 1b.")
+        if self.stray_photon and self.beams.energy_spread:
+            raise ValueError("Photons in the jets (max_cos_photon) cannot be combined with a beam_spread.")
         for name in SCALES:
             if not 0.5 <= getattr(self, name) <= 2:
                 raise ValueError(f"{name} = {getattr(self, name):g} is out of range: give measured over true, near 1.")
-        if self.acceptance.box and self.max_cos_electron >= 1 and self.process.forward_electrons:
-            position = self.process.forward_electrons[0]
-            cut = (
-                f"{name}=(-0.985, 0.985) in wzfit.space"
-                if (name := self._cosine(position))
-                else "max_cos_electron=0.985"
-            )
-            raise ValueError(
-                f"With all diagrams, the cross-section of '{final_state}' diverges where a massless electron runs "
-                f"along its beam. Keep it away from there, for example with {cut} (10°), or use diagrams='CC03'."
-            )
+        if self.acceptance.box:
+            names = filter(None, map(self._cosine, self.process.forward_electrons))
+            remedies = [f"{name}=(-0.985, 0.985) in wzfit.space" for name in names]
+            self.process.check_electron_cut(self.max_cos_electron, *remedies[:1])
 
     @cached_property
     def roles(self) -> tuple[int, ...]:
@@ -85,6 +83,28 @@ class Measurement:
             )
         process = replace(self.process, final_state=FinalState(taus), max_cos_electron=1.0)
         return replace(self, process=process, acceptance=acceptance, from_tau=True)
+
+    @cached_property
+    def conjugate(self) -> Measurement | None:
+        """For a positive lepton and two jets: the negative lepton's channel, where CP makes it the mirror image.
+
+        Both charges then share their kernels and, under the same cuts, their normalisation.
+        """
+        process, acceptance = self.process, self.acceptance
+        particles = process.final_state.particles
+        if not (self.fold and "E_l" in self.variables.observables and particles[self.roles[0]] < 0):
+            return None
+        if acceptance.selection or acceptance.efficiency or not process.conserves_cp:
+            return None
+        quarks = sorted((-particles[role] for role in self.roles[2:]), reverse=True)
+        final_state = FinalState((*(-particles[role] for role in self.roles[:2]), *quarks))
+        limits = zip(acceptance.observables, acceptance.box, strict=True)
+        box = tuple((-upper, -lower) if name.startswith("cos") else (lower, upper) for name, (lower, upper) in limits)
+        return replace(self, process=replace(process, final_state=final_state), acceptance=replace(acceptance, box=box))
+
+    def mirrored(self, rows: np.ndarray) -> np.ndarray:
+        """(n, observables) reflected along the beams, which is a space inversion and half a turn about them."""
+        return rows * [-1 if name.startswith("cos") else 1 for name in self.variables.observables]
 
     @cached_property
     def assignments(self) -> list[tuple[int, ...]]:

@@ -27,7 +27,7 @@ class Semileptonic(VariableSet):
     observables: ClassVar[tuple[str, ...]] = ("E_l", "cos_l", "phi_l", "cos_j1", "phi_j1", "cos_j2", "phi_j2")
     needs = "a charged lepton, its neutrino and two jets"
     nodes = Nodes(
-        outer=256, inner=4, stride=4, born=384, effort=(1, 3, 8), survey_step=0.04, survey_rays=6, survey_inner=1
+        outer=256, inner=4, stride=4, born=384, effort=(1, 3, 8), survey_step=0.04, survey_rays=6, survey_inner=4
     )
     n_free = 1
     normalisation_points = 2**20
@@ -70,16 +70,13 @@ class Semileptonic(VariableSet):
         curve = _Curve(*self.measured(observables), total)
         r = curve.r
         cosh = Complex(curve.scale * (1 + r * r) - peak.pole, peak.width) * (0.5 / (curve.scale * r))
-        sinh2 = cosh * cosh - Complex(1)
-        size = sqrt(sinh2.dot(sinh2))
-        real, imaginary = (sqrt(maximum(size + sign * sinh2.re, 0.0) / 2) for sign in (1, -1))
-        sinh = Complex(real, where(sinh2.im > 0, imaginary, -imaginary))
+        sinh = (cosh * cosh - Complex(1)).root()
         found = 0.0
         for sign in (1, -1):
             s = (cosh * (curve.pull1 + curve.pull2) + sinh * (sign * (curve.pull1 - curve.pull2))) * r
             gap, width = s.re + curve.offset - peak.pole, abs(s.im) + peak.width
             found += width / (gap * gap + width * width)
-        return where(curve.exists, found / (curve.scale * r * sqrt(size)), 0.0)
+        return where(curve.exists, found / (curve.scale * r * sqrt(sinh.dot(sinh))), 0.0)
 
 
 class _Curve:

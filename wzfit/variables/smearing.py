@@ -9,7 +9,7 @@ import numpy as np
 
 from wzfit.detector import Detector
 from wzfit.detector.transfer import direction_transfer, energy_transfer
-from wzfit.physics.arrays import Array, maximum, minimum, where
+from wzfit.physics.arrays import Array, maximum, minimum, stored, where
 from wzfit.physics.vectors import Vector
 
 _TYPICAL_JET_ENERGY = 38.0  # low, so that the draws are wide enough for most jets
@@ -46,7 +46,7 @@ class Smearing:
     def effort(self) -> float:
         """How many times as many nodes an event needs."""
         jets = {0: 1, 2: 3, 4: 12}[len(self._jets())]
-        return jets * (3 if self.detector.lepton_energy or self.detector.hadronic_energy or self.tau else 1)
+        return jets * (3 if self.tau else 2 if self.detector.lepton_energy or self.detector.hadronic_energy else 1)
 
     @property
     def blur(self) -> float:
@@ -105,7 +105,7 @@ class Smearing:
         def of_momenta(momenta: Sequence[Vector]) -> Array:
             result = 1.0
             for role, chord in chords.items():
-                result = result * direction_transfer(self.detector.jet_direction).density(chord, momenta[role].e)
+                result *= direction_transfer(self.detector.jet_direction).density(stored(chord), momenta[role].e)
             return result
 
         return columns, weight, of_momenta
