@@ -1,0 +1,38 @@
+"""Files that released versions wrote open whole. Never write those in data/stored again: add new ones."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from samples import M_W, MUON, PLAIN, model
+
+import wzfit
+from wzfit.detector import Detector
+
+STORED = Path(__file__).parent / "data" / "stored"
+
+
+def test_a_study_is_read_and_extended(tmp_path):
+    path = shutil.copy(STORED / "study_1.jsonl", tmp_path)
+    stored = wzfit.read_study(path)
+    extended = wzfit.toys(model(), n_toys=4, n_events=200, seed=5, path=path)
+    assert (len(stored.table), len(extended.table), stored.truth) == (3, 4, {"m_w": M_W})
+    assert extended.table.iloc[:3].equals(stored.table)
+
+
+def test_a_detector_keeps_every_number():
+    path = STORED / "detector_1.json"
+    assert json.loads(json.dumps(Detector.of(path).describe())) == json.loads(path.read_text())["responses"]
+
+
+def test_a_calibration_still_applies(madgraph_events):
+    line = wzfit.read_calibration(STORED / "calibration_1.json")
+    assert line.to_dict() == json.loads((STORED / "calibration_1.json").read_text())
+    result = line.apply(wzfit.fit(madgraph_events, checks=False, **PLAIN))
+    assert result.calibrated.value == pytest.approx(M_W, abs=0.005)
+
+
+def test_generated_events_keep_their_header():
+    events = wzfit.read(STORED / "events_1.lhe")
+    assert (len(events), str(events.channels[0].final_state), events.header["m_w"]) == (3, MUON, M_W)
