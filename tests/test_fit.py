@@ -125,6 +125,10 @@ def test_real_jets_give_the_right_mass_and_report_their_mass_scale():
     options = INPUTS | {"final_state": "mu- vm~ j j", "diagrams": "CC03", "accuracy": 0.25, "tree_level": True}
     result = wzfit.fit(events, **options)
     assert_near(result, m_w=80.204)
+    assert "photons with |cos θ| < 0.995" in str(result)
+    without = wzfit.fit(events, max_cos_photon=0, checks=False, **options)
+    assert without.parameters["m_w"].value - result.parameters["m_w"].value == pytest.approx(0.015, abs=0.01)
+    assert "no initial-state photons" in str(without)
     assert result.systematics["jet_mass_scale"].shifts["m_w"] == pytest.approx(0.126 / 5, abs=0.008)
     floating = wzfit.fit(events, "m_w,jet_mass_scale", uncertainties={"jet_mass_scale": 0.05}, checks=False, **options)
     assert floating.parameters["m_w"].error == pytest.approx(np.hypot(result.parameters["m_w"].error, 0.126), abs=0.03)

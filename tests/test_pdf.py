@@ -335,7 +335,7 @@ def test_no_deadlock_with_one_thread_and_no_global_setting_changed():
         for name in wzfit.__all__:
             getattr(wzfit, name)
         assert settings() == before
-        pdf = samples.pdf(zfit.Parameter("m", 80.3, 79, 82), accuracy=0.125)
+        pdf = samples.pdf(zfit.Parameter("m", 80.3, 79, 82), isr=False, accuracy=0.125)
         data = [zfit.Data(np.array([[40.0 + i, 0.8, -2.6, 0.6, 0.2, -0.7, 1.7]] * 2), obs=pdf.space) for i in range(4)]
         assert np.isfinite(zfit.loss.UnbinnedNLL([pdf] * 4, data).value())
     """

@@ -1,4 +1,4 @@
-"""Files that released versions wrote open whole. Never write those in data/stored again: add new ones."""
+"""Files that released versions wrote open whole."""
 
 import json
 import shutil

@@ -16,11 +16,17 @@ from samples import M_W, NOTHING, generated, model
 import wzfit
 
 SMALL = {"n_events": 200, "seed": 5}
+QUICK = {"isr": False, "accuracy": 0.25}  # for other processes, which have to compile it again
 
 
 @pytest.fixture(scope="module")
 def study():
     return wzfit.toys(model(), n_toys=150, **SMALL)
+
+
+@pytest.fixture(scope="module")
+def quick_study():
+    return wzfit.toys(model(**QUICK), n_toys=100, **SMALL)
 
 
 def assert_same_toys(found, study):
@@ -58,7 +64,12 @@ def test_ignoring_isr_shifts_the_mass():
 
 def test_failed_fits_are_counted_and_kept():
     study = wzfit.toys(
-        model(), n_toys=12, n_events=1, seed=1, fit_with={"selection": lambda x: x["cos_l"] > 0.5, "accuracy": 0.125}
+        model(),
+        "dg1z",
+        n_toys=12,
+        n_events=1,
+        seed=1,
+        fit_with={"selection": lambda x: x["cos_l"] > 0.5, "accuracy": 0.125},
     )
     assert len(study.table) == 12
     assert 0 < study.n_failed == np.sum(study.table.status != "ok")
@@ -79,25 +90,25 @@ def test_a_forked_pool_is_refused_before_it_hangs():
         wzfit.toys(model(), n_toys=1, executor=pool, **SMALL)
 
 
-def test_a_dask_cluster_that_loses_its_worker(study, tmp_path):
+def test_a_dask_cluster_that_loses_its_worker(quick_study, tmp_path):
     from distributed import Client, LocalCluster
 
-    path, rows = tmp_path / "study.jsonl", generated(model(), 50)
+    path, rows = tmp_path / "study.jsonl", generated(model(**QUICK), 50)
     with (
         LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
         (worker,) = client.run(os.getpid).values()
         with ThreadPoolExecutor(1) as background:
-            running = background.submit(wzfit.toys, model(), n_toys=100, executor=client, path=path, **SMALL)
+            running = background.submit(wzfit.toys, model(**QUICK), n_toys=100, executor=client, path=path, **SMALL)
             wait_for_toys(path, 3, lambda: not running.done())
             os.kill(worker, signal.SIGKILL)
-            assert_same_toys(running.result(), study)
+            assert_same_toys(running.result(), quick_study)
         with wzfit.running_on(client):
-            remote = model().density(["m_w"]).event_table(rows, (0, 0), keep=False)
+            remote = model(**QUICK).density(["m_w"]).event_table(rows, (0, 0), keep=False)
         assert worker not in client.run(os.getpid).values()
     assert len(path.read_text().splitlines()) == 101
-    np.testing.assert_allclose(remote, model().density(["m_w"]).event_table(rows, (0, 0)), rtol=1e-9, atol=1e-18)
+    np.testing.assert_allclose(remote, model(**QUICK).density(["m_w"]).event_table(rows, (0, 0)), rtol=1e-9, atol=1e-18)
 
 
 def wait_for_toys(path, n, alive):
@@ -106,20 +117,20 @@ def wait_for_toys(path, n, alive):
         time.sleep(0.02)
 
 
-def test_resumes_after_kill_9(study, tmp_path, integrated):
+def test_resumes_after_kill_9(quick_study, tmp_path, integrated):
     path = tmp_path / "study.jsonl"
-    script = f"import samples, wzfit; wzfit.toys(samples.model(), n_toys=150, path={str(path)!r}, **{SMALL})"
+    script = f"import samples, wzfit; wzfit.toys(samples.model(**{QUICK}), n_toys=100, path={str(path)!r}, **{SMALL})"
     with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parent) as process:
         wait_for_toys(path, 5, lambda: process.poll() is None)
         process.kill()
     done = len(wzfit.read_study(path).records)
     with path.open("a") as file:
-        file.write('{"toy": 149, "sta')
-    assert 5 <= done < 150
-    assert_same_toys(wzfit.toys(model(), n_toys=150, path=path, **SMALL), study)
-    assert sorted(json.loads(line)["toy"] for line in path.read_text().splitlines()[1:]) == list(range(150))
-    assert_same_toys(wzfit.read_study(path), study)
-    assert integrated() < (150 - done) * 200 * 1.2  # a few fits visit a second window
+        file.write('{"toy": 99, "sta')
+    assert 5 <= done < 100
+    assert_same_toys(wzfit.toys(model(**QUICK), n_toys=100, path=path, **SMALL), quick_study)
+    assert sorted(json.loads(line)["toy"] for line in path.read_text().splitlines()[1:]) == list(range(100))
+    assert_same_toys(wzfit.read_study(path), quick_study)
+    assert integrated() < (100 - done) * 200 * 1.2  # a few fits visit a second window
 
 
 @pytest.mark.parametrize(
@@ -127,12 +138,12 @@ def test_resumes_after_kill_9(study, tmp_path, integrated):
     [
         ({"seed": 6}, "seed is 5 there and 6 here"),
         ({"fit_with": {"isr": False}}, "fit isr is True there and False here"),
-        ({"model": model(selection=lambda x: x["E_l"] > 31)}, "acceptance_checksum"),
+        ({"model": model(selection=lambda x: x["E_l"] > 31, accuracy=0.25)}, "acceptance_checksum"),
     ],
 )
 def test_refuses_other_settings(tmp_path, change, message):
     path = tmp_path / "study.jsonl"
-    settings = {"model": model(selection=lambda x: x["E_l"] > 30), "n_toys": 1, "path": path} | SMALL
+    settings = {"model": model(selection=lambda x: x["E_l"] > 30, accuracy=0.25), "n_toys": 1, "path": path} | SMALL
     wzfit.toys(**settings)
     before = path.read_bytes()
     with pytest.raises(ValueError, match=message):

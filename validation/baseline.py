@@ -81,4 +81,4 @@ def cost_at(noise, density, values, rows, spread, calls):
         for _ in range(5):
             function(u)
     arithmetic = (time.process_time() - start) / 100_000 * needed
-    return needed, scores(density, values, rows[:20], needed, 3)[1], arithmetic
+    return needed, scores(density, values, rows[: 20 if needed < 100_000 else 3], needed, 3)[1], arithmetic

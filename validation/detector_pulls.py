@@ -7,8 +7,14 @@ from pulls import HEADER, study_rows
 
 import wzfit
 
-N_TOYS, N_EVENTS = 150, 400
-STUDIES = {"lep": {"detector": "lep"}, "fcc-ee": {"detector": "fcc-ee"}, "taus": {"tau_ratio": 0.176}}
+N_TOYS, N_EVENTS = 200, 400
+STUDIES = {
+    "lep": {"detector": "lep"},
+    "fcc-ee": {"detector": "fcc-ee"},
+    "fcc-ee, set 1b": {"detector": "fcc-ee", "variables": "1b"},
+    "taus": {"tau_ratio": 0.176},
+    "photons, set 1b": {"max_cos_photon": 0.995, "variables": "1b"},
+}
 
 
 def rows():
@@ -22,8 +28,9 @@ if __name__ == "__main__":
         "detector_pulls",
         "Pulls with a detector",
         "detector_pulls.py",
-        f"Toys of {N_EVENTS} events in set 1a, otherwise as in [Pulls](pulls.md). The first two are smeared and "
-        "fitted with "
-        "the illustrative presets, and in the third 15% of the events have a decayed tau.",
+        f"""
+Toys of {N_EVENTS} events, in set 1a unless a row says 1b, and otherwise as in [Pulls](pulls.md). They are smeared and
+fitted with an illustrative preset, or 15% of them have a decayed tau, or photons within |cos θ| < 0.995 join the jets.
+""",
         table(HEADER, rows()),
     )

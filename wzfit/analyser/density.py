@@ -75,6 +75,9 @@ class Density:
         """Independent parts that add up to ``rate_table``."""
         if self._conjugate:
             return self._conjugate.rate_blocks(window)
+        parts = (part for scales in self.expansion.scale_points for _, part in self._parts(scales))
+        if self.photon_share and all(part.accepts_everything for part in parts):
+            return replace(self, photon_share=0.0).rate_blocks(window)  # photons only move events about
         return self._table(
             (self, "rate"),
             lambda grid: self._summed(lambda part: normalisation.cross_sections(part, grid, *self._sobol)),

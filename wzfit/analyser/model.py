@@ -85,6 +85,7 @@ class Model:
             raise ValueError(f"tau_ratio = {self.tau_ratio:g} is out of range: τ → ℓνν gives about 0.176, a 15% share.")
         if not 0 <= (self.max_cos_photon or 0) <= 0.9999:
             raise ValueError(f"max_cos_photon = {self.max_cos_photon:g} is out of range: give 0 to 0.9999.")
+        settle("max_cos_photon", self.max_cos_photon or None)
         self.expansion(), self.beams
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any
 
 from wzfit import variables as variable_sets
 from wzfit.analyser.model import Model
-from wzfit.events import Events
+from wzfit.events import Events, clustering
 from wzfit.physics.final_state import ELECTRON, JET, FinalState, is_quark
 from wzfit.variables.acceptance import check_cut_name, targets_of
 
@@ -23,16 +23,17 @@ def with_electron_cut(model_options: dict[str, Any]) -> dict[str, Any]:
 
 
 def models_for(events: Events, **options: Any) -> list[Model]:
-    """``variables`` and each of the ``cuts`` apply to the channels that they can apply to."""
+    """``variables``, ``max_cos_photon`` and each of the ``cuts`` apply to the channels that they can apply to."""
     told, cuts, only = options.pop("variables", None), options.pop("cuts", None) or {}, options.pop("final_state", None)
     asked = variable_sets.by_name(told) if told else None
-    models = []
+    models, photons = [], options.pop("max_cos_photon", _usual_photons(events, options))
     for state in [FinalState.parse(only)] if only else _final_states(events):
         usable = [v for v in (asked, *variable_sets.DEFAULTS) if v is not None and v.roles(state) is not None]
         if not usable or (state.w_order is None and str(options.get("diagrams")).upper() == "CC03"):
             continue
         own_cuts = {name: cut for name, cut in cuts.items() if targets_of(name, usable[0].observables)}
-        own = {"final_state": state, "variables": usable[0].name, "cuts": own_cuts}
+        own: dict[str, Any] = {"final_state": state, "variables": usable[0].name, "cuts": own_cuts}
+        own["max_cos_photon"] = photons if "E_l" in usable[0].observables else None
         models.append(Model.of(sqrt_s=events.sqrt_s, **with_electron_cut(options | own)))
     if not models or (asked and all(model.variables != asked.name for model in models)):
         wanted = (
@@ -43,6 +44,12 @@ def models_for(events: Events, **options: Any) -> list[Model]:
     for name in cuts:
         check_cut_name(name, known)
     return models
+
+
+def _usual_photons(events: Events, options: dict[str, Any]) -> float | None:
+    """Real jets hold the initial-state photons within a calorimeter's reach."""
+    can_be_modelled = options.get("isr", True) and not options.get("beam_spread")
+    return clustering.MAX_COS if events.massive_jets and can_be_modelled else None
 
 
 def _final_states(events: Events) -> list[FinalState]:
@@ -63,4 +70,14 @@ def electron_notes(models: Sequence[Model]) -> list[str]:
         f"Electrons and positrons are kept {math.degrees(math.acos(cut)):.3g}° from the beams "
         f"(max_cos_electron={cut:.6g})."
         for cut in cuts
+    ]
+
+
+def photon_notes(events: Events, models: Sequence[Model]) -> list[str]:
+    limits = {model.max_cos_photon for model in models if model.variables in ("1a", "1b") and events.massive_jets}
+    return [
+        f"Two jets are taken to hold the initial-state photons with |cos θ| < {limit:g} (max_cos_photon)."
+        if limit
+        else "The jets are taken to hold no initial-state photons. If they do, M_W is about 15 MeV too high."
+        for limit in limits
     ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from wzfit.analyser.model import Model
 from wzfit.analysis import systematics
-from wzfit.analysis.channels import electron_notes, models_for
+from wzfit.analysis.channels import electron_notes, models_for, photon_notes
 from wzfit.analysis.goodness import goodness_of_fit
 from wzfit.analysis.likelihood import Estimate, Likelihood
 from wzfit.analysis.result import UNCALIBRATED, ChannelResult, FitResult, Fitted
@@ -31,7 +31,8 @@ def fit(
     """Fit all channels of ``events`` at once, each in its usual variable set. ``options`` are those of ``Model``.
 
     The value of a floating parameter is its start. Electrons are kept 10° from the beams unless ``max_cos_electron``
-    is given. With ``final_state``, that channel alone is fitted.
+    is given, and two real jets hold photons up to ``max_cos_photon=0.995``.
+    With ``final_state``, that channel alone is fitted.
 
     An entry of ``uncertainties`` is a Gaussian constraint if its parameter floats. For any other number, such as
     ``sqrt_s`` or ``jet_mass_scale``, the result gives the shifts that it causes. ``checks`` are the goodness of fit
@@ -77,16 +78,15 @@ def fit(
         goodness=goodness_of_fit(terms, best.values) if checks else None,
         systematics=shifts,
         header=events.header,
-        notes=[*events.notes, *electron_notes(models), *[UNCALIBRATED] * biased],
+        notes=[*events.notes, *electron_notes(models), *photon_notes(events, models), *[UNCALIBRATED] * biased],
         likelihood=likelihood,
         estimate=best,
     )
 
 
 def _needs_calibration(model: Model) -> bool:
-    """With real jets. Set 1b does not if the model has both the response of E_h and the photons in the jets."""
-    described = Detector.of(model.detector).hadronic_energy and model.max_cos_photon is not None
-    return model.variables == "2" or (model.variables == "1b" and not described)
+    """With real jets."""
+    return model.variables == "2" or (model.variables == "1b" and not Detector.of(model.detector).hadronic_energy)
 
 
 def _fitted(likelihood: Likelihood, estimate: Estimate, noise: np.ndarray) -> dict[str, Fitted]:

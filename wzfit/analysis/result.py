@@ -17,7 +17,7 @@ from wzfit.analysis.systematics import Shift
 from wzfit.physics.electroweak import to_running_width
 
 UNCALIBRATED = (
-    "UNCALIBRATED: real jets bias the mass in set 2, and in set 1b unless it has a detector and max_cos_photon. "
+    "UNCALIBRATED: real jets bias the mass in set 2, and in set 1b without a transfer function of E_h. "
     "Correct it with wzfit calibrate and --calibration."
 )
 

@@ -1,7 +1,7 @@
 """Massless partons from massive jets.
 
 Two massive jets open less than the quarks that made them. So each W's jets are made massless in their own rest frame,
-keeping their axis there and their total four-momentum. ``docs/files.md`` compares this with other recipes.
+keeping their axis there and their total four-momentum. docs/validation/real_jets.md compares other recipes.
 """
 
 from __future__ import annotations
