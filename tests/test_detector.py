@@ -69,10 +69,10 @@ def test_smeared_density_is_the_convolution():
     [
         {"detector": "lep", "cuts": {"E_l": (30, 95)}},
         {"detector": Detector(lepton_energy=LAPLACE), "tau_ratio": 0.176},
-        {"beam_spread": 0.01},
+        {"beam_spread": 0.01, "max_cos_photon": 0.995},
         {"variables": "1b", "max_cos_photon": 0.995, "cuts": {"cos_j": (-0.9, 0.9)}},
     ],
-    ids=["lep", "custom and taus", "beam spread", "photons in the jets"],
+    ids=["lep", "custom and taus", "beam spread and photons", "photons in the jets"],
 )
 def test_smeared_events_are_described_by_the_smeared_density(options):
     """E[p0/p] = 1 over smeared events, with p0 the unsmeared density: generator, integral and normalisation agree."""
@@ -161,7 +161,6 @@ def test_detector_files(tmp_path):
         (lambda: model("angles", detector="lep").density(), "no response for any observable"),
         (lambda: model("2", tau_ratio=0.17).density(), "set 1a or 1b"),
         (lambda: model("2", max_cos_photon=0.995).density(), "set 1a or 1b"),
-        (lambda: model(max_cos_photon=0.995, beam_spread=0.001).density(), "cannot be combined"),
         (lambda: model(max_cos_photon=1), "out of range"),
         (lambda: model("1b").density(["hadronic_energy_scale"]), "cannot float"),
         (lambda: EnergyTransfer(Custom(function=lambda residual, true: residual, absolute=1)), "negative"),

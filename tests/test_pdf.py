@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import textwrap
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,6 +49,20 @@ def test_fit_hesse_and_minos_integrate_once(madgraph_events, direct, integrated)
     assert (value, error) == pytest.approx((direct.value, direct.error), abs=1e-3)
     assert (minos[m_w]["lower"], minos[m_w]["upper"]) == pytest.approx((-error, error), rel=0.03)
     assert integrated() == 1600
+
+
+def test_real_jets_come_with_their_caveats():
+    events = wzfit.read(EVENTS / "ww_semileptonic_ecm190.root", sqrt_s=190, max_events=100)
+
+    def warnings_of(variables, **options):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            events.to_data(pdf(obs=wzfit.space(variables, 190.0), final_state="mu- vm~ j j", fold=True, **options))
+        return [str(warning.message).split()[2] for warning in caught if "Real jets" in str(warning.message)]
+
+    assert warnings_of("1a") == ["hold"]
+    assert warnings_of("1a", max_cos_photon=0) == []
+    assert warnings_of("1b", max_cos_photon=0) == ["bias"]
 
 
 @pytest.mark.parametrize("start", [78.2, 82.3])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -135,10 +135,8 @@ class FourFermionPDF(zfit.pdf.BasePDF):
         selected = dataset.select(density, self._values(self.params).numpy(), events)
         if not len(selected):
             raise ValueError(f"None of the {events.n_read} events is left for this PDF: {selected.skipped}.")
-        if unsolved := selected.skipped.get(dataset.NO_SOLUTION):
-            warnings.warn(
-                f"{unsolved} of {events.n_read} events have {dataset.NO_SOLUTION} and are left out.", stacklevel=3
-            )
+        for caveat in self._caveats(events, selected):
+            warnings.warn(caveat, stacklevel=3)
         rows = selected.rows[:, [self._observables.index(name) for name in self.obs]]
         weights = selected.weights if np.ptp(selected.weights) else None
         data = zfit.Data.from_numpy(obs=self.space, array=rows, weights=weights, guarantee_limits=True)
@@ -206,6 +204,19 @@ class FourFermionPDF(zfit.pdf.BasePDF):
         if rows.ndim != 2 or rows.shape[1] != self.n_obs:
             raise ValueError(f"Need an array of shape (n, {self.n_obs}) with the columns {self.obs}; got {rows.shape}.")
         return np.ascontiguousarray(rows[:, [self.obs.index(name) for name in self._observables]])
+
+    def _caveats(self, events: Events, selected: dataset.Dataset) -> Iterator[str]:
+        if unsolved := selected.skipped.get(dataset.NO_SOLUTION):
+            yield f"{unsolved} of {events.n_read} events have {dataset.NO_SOLUTION} and are left out."
+        if not events.massive_jets:
+            return
+        if dataset.needs_calibration(self._density.measurement):
+            yield f"Real jets bias the mass in set {self._model.variables}. Calibrate this fit on simulation."
+        if "E_l" in self._observables and self._model.isr and "max_cos_photon" not in self._arguments:
+            yield (
+                "Real jets hold initial-state photons, without which M_W comes out too high. Give the PDF "
+                "max_cos_photon=0.995, or max_cos_photon=0 if these jets hold none."
+            )
 
     def _extend_by(self, luminosity: Value) -> None:
         if self.is_extended:

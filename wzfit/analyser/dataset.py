@@ -58,6 +58,12 @@ def select(density: Density, values: np.ndarray, events: Events) -> Dataset:
     return Dataset(rows[solved], _scaled(channel.weights[kept]), channel.index[kept], skipped)
 
 
+def needs_calibration(measurement: Measurement) -> bool:
+    """Whether real jets bias the mass in this measurement."""
+    name = measurement.variables.name
+    return name == "2" or (name == "1b" and not measurement.detector.hadronic_energy)
+
+
 def _momenta(channel: Channel) -> list[Vector]:
     given = np.full((len(channel), 4, 4), np.nan) if channel.momenta is None else channel.momenta
     return [Vector(*p) for p in given.transpose(1, 2, 0)]

@@ -79,7 +79,7 @@ class _Sums:
         weights = (np.arange(BATCH) < len(u)) / (N_BLOCKS * self._counts.sum())
         u = np.resize(u, (BATCH, u.shape[1])).T
         points = self._phase_space.points(u, np.resize(channel, BATCH), self._counts, *self._peak)
-        points, u = Points(points.components, np.asarray(points.weights) * weights), u[self._phase_space.dimensions :]
+        points = Points(points.components, np.asarray(points.weights) * weights)
         if self._edges:
             return block, self._binned(points, u)
         orders = _mirror_images(measurement)

@@ -67,7 +67,7 @@ class Placement:
         measured = [column[:, None, None] for column in tf.unstack(observables, axis=1)]
         smearing = self.smearing.without_hadronic_energy if self.tail else self.smearing
         u, free = rule.points(self.variables, smearing.dimensions + 2 * self.spread, shifts)
-        outer, of_momenta = self._outer_nodes(measured, smearing, u, collider, peak)
+        outer, nominal, of_momenta = self._outer_nodes(measured, smearing, u, collider, peak)
 
         def first(a: Array) -> Array:
             return a if a.shape[-1] == 1 else a[..., : rule.outer // rule.stride]
@@ -75,7 +75,7 @@ class Placement:
         def response(seen: Sequence[Vector]) -> Array:
             return of_momenta(seen) * (self.smearing.tail(measured[7], seen[2].e + seen[3].e) if self.tail else 1.0)
 
-        momenta, pairs = self._solved(outer, free, collider, peak, response if self.smearing else None)
+        momenta, pairs = self._solved(outer, nominal, free, peak, response if self.smearing else None)
         pairs = stored(pairs)
         few = [Vector(*map(first, p.components)) for p in momenta]
         points = Points.of(tf.nest.map_structure(first, outer.energies), few, first(pairs.weights))
@@ -90,26 +90,30 @@ class Placement:
 
     def _outer_nodes(
         self, measured: list[Array], smearing: Smearing, u: list[Array], collider: Collider, peak: Peak
-    ) -> tuple[OuterNodes, Factor]:
-        """Undo the smearing, and draw the beams' energies. A factor that needs the momenta is left for later."""
+    ) -> tuple[OuterNodes, Energies, Factor]:
+        """Undo the smearing, and draw the beams' energies after and before radiation.
+
+        A factor that needs the momenta is left for later.
+        """
         rule, (u_hardness, u_share), more = self.rule, u[:2], iter(u[2:])
         true, weights, of_momenta = smearing.true(measured, collider.beam_energy, more)
         true, weights = stored((true, weights)) if smearing else (true, weights)
         share = np.float64((rule.inner if self.variables.discrete else 1) / (rule.outer * rule.inner))
         weights = weights * (share + 0 * u_hardness)
-        energies = (collider.beam_energy + 0 * u_hardness,) * 2
+        nominal = (collider.beam_energy + 0 * u_hardness,) * 2
         if self.spread:
             offsets = (tf.math.ndtri(clip(next(more), 1e-9, 1 - 1e-9)) * collider.energy_spread for _ in range(2))
-            energies = stored(tuple(energy * (1 + offset) for energy, offset in zip(energies, offsets, strict=True)))
+            nominal = stored(tuple(energy * (1 + offset) for energy, offset in zip(nominal, offsets, strict=True)))
+        energies = nominal
         if self.isr:
             guess = [column[..., None] for column in smearing.guess(measured, collider.beam_energy)]
             found = self._survey(guess, collider, Peak(peak.pole, peak.width * smearing.blur))
             blind = 0.2 if smearing else 1e-3
             placed = stored(collider.survey.place(found, blind, u_hardness[:, 0], 1 - abs(2 * u_share[:, 0] - 1)))
             hardness, share, jacobian = (a[:, None] for a in placed)
-            energies, density = self._radiated(true, energies, Radiation(collider.structure, hardness, share))
+            energies, density = self._radiated(true, nominal, Radiation(collider.structure, hardness, share))
             weights = stored(weights * density * jacobian)
-        return OuterNodes(true, energies, weights), of_momenta
+        return OuterNodes(true, energies, weights), nominal, of_momenta
 
     def _radiated(self, measured: list[Array], nominal: Energies, radiation: Radiation) -> tuple[Energies, Array]:
         most = nominal[0] * radiation.ray[0], nominal[1] * radiation.ray[1]
@@ -118,12 +122,12 @@ class Placement:
         return stored((nominal[0] * (1 - losses[0]), nominal[1] * (1 - losses[1]))), density
 
     def _solved(
-        self, outer: OuterNodes, free: list[Array], collider: Collider, peak: Peak, response: Factor | None = None
+        self, outer: OuterNodes, nominal: Energies, free: list[Array], peak: Peak, response: Factor | None = None
     ) -> tuple[list[Vector], Pairs]:
         """The true momenta, in the order of the final state."""
         total = collision(outer.energies)
         if self.stray_photon:
-            photon = harder_photon((collider.beam_energy - outer.energies[0], collider.beam_energy - outer.energies[1]))
+            photon = harder_photon((nominal[0] - outer.energies[0], nominal[1] - outer.energies[1]))
             total = total + photon
         seen, jacobian, exists = self.variables.solve(outer.observables, total, free, peak)
         by_role = seen
@@ -137,12 +141,13 @@ class Placement:
 
     def _survey(self, measured: list[Array], collider: Collider, peak: Peak) -> Array:
         radiation = Radiation(collider.structure, collider.survey.hardness.knots, collider.survey.share.knots[:, None])
-        energies, density = self._radiated(measured, (collider.beam_energy,) * 2, radiation)
+        nominal = collider.beam_energy, collider.beam_energy
+        energies, density = self._radiated(measured, nominal, radiation)
         applies = self._has_closed_form == self.variables.exact and not self.stray_photon
         if applies and (estimate := self.variables.estimate(measured, collision(energies), peak)) is not None:
             return (density * estimate)[:, 0]
         free = [u[..., None] for u in midpoints(self.variables.nodes.survey_inner)]
-        _, (weights, *masses) = self._solved(OuterNodes(measured, energies, density), free, collider, peak)
+        _, (weights, *masses) = self._solved(OuterNodes(measured, energies, density), nominal, free, peak)
         first, second = ((s - peak.pole) ** 2 + peak.width**2 for s in masses)
         return sum(tf.unstack(stored(weights / (first * second)), axis=1))
 

@@ -48,8 +48,7 @@ def models_for(events: Events, **options: Any) -> list[Model]:
 
 def _usual_photons(events: Events, options: dict[str, Any]) -> float | None:
     """Real jets hold the initial-state photons within a calorimeter's reach."""
-    can_be_modelled = options.get("isr", True) and not options.get("beam_spread")
-    return clustering.MAX_COS if events.massive_jets and can_be_modelled else None
+    return clustering.MAX_COS if events.massive_jets and options.get("isr", True) else None
 
 
 def _final_states(events: Events) -> list[FinalState]:

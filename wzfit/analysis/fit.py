@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wzfit.analyser.model import Model
+from wzfit.analyser.dataset import needs_calibration
 from wzfit.analysis import systematics
 from wzfit.analysis.channels import electron_notes, models_for, photon_notes
 from wzfit.analysis.goodness import goodness_of_fit
@@ -16,7 +16,6 @@ from wzfit.analysis.likelihood import Estimate, Likelihood
 from wzfit.analysis.result import UNCALIBRATED, ChannelResult, FitResult, Fitted
 from wzfit.analysis.systematics import JET_MASS_SCALE
 from wzfit.analysis.terms import names_of, terms_of
-from wzfit.detector import Detector
 from wzfit.events import Events
 
 
@@ -60,7 +59,7 @@ def fit(
         channels.append(ChannelResult(model, len(term.rows), own.status, _fitted(likelihood, own, noise)))
     if checks and events.massive_jets:
         uncertainties.setdefault(JET_MASS_SCALE, 0.01)
-    biased = events.massive_jets and any(map(_needs_calibration, models))
+    biased = events.massive_jets and any(needs_calibration(term.density.measurement) for term in terms)
     shifts, covariance = systematics.shifts(events, models, likelihood, best, uncertainties), best.covariance
     if jet_mass_floats:
         covariance = shifts.pop(JET_MASS_SCALE).profiled(covariance)
@@ -82,11 +81,6 @@ def fit(
         likelihood=likelihood,
         estimate=best,
     )
-
-
-def _needs_calibration(model: Model) -> bool:
-    """With real jets."""
-    return model.variables == "2" or (model.variables == "1b" and not Detector.of(model.detector).hadronic_energy)
 
 
 def _fitted(likelihood: Likelihood, estimate: Estimate, noise: np.ndarray) -> dict[str, Fitted]:

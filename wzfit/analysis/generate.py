@@ -39,10 +39,8 @@ def generate(
     measurement = model.density().measurement if model.cuts or model.selection or model.efficiency else None
     phase_space = PhaseSpace(process, model.beams, (measurement or process).max_cos_electron)
 
-    def accept(points: Points, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        weights = (
-            measurement.acceptance.weight(observe(measurement, points, np.zeros(0))[0]) if measurement else np.ones(())
-        )
+    def accept(points: Points, u: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        weights = measurement.acceptance.weight(observe(measurement, points, u)[0]) if measurement else np.ones(())
         return weights, points.components.numpy()
 
     random = np.random.default_rng(seed)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from wzfit.generator.unweighted import Generator
-from wzfit.generator.weighted import BATCH, PhaseSpace
+from wzfit.generator.weighted import BATCH, PhaseSpace, energies_before_radiation
 from wzfit.physics.arrays import Array, is_tensor, kernel, stack
 from wzfit.physics.tabulation import Points
 from wzfit.variables.base import VariableSet
@@ -17,14 +17,17 @@ from wzfit.variables.stray_photons import harder_photon, with_added
 
 
 def observe(measurement: Measurement, points: Points, u: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-    """One array for each observable, and a weight from the smearing. That takes a row of ``u`` for each dimension."""
+    """One array for each observable, and a weight from the smearing.
+
+    ``u`` has the rows that made the points, then one for each dimension of the smearing.
+    """
     if measurement.stray_photon:
-        points = _with_photon_in_jets(measurement, Points(np.asarray(points.components), None))
+        points = _with_photon_in_jets(measurement, Points(np.asarray(points.components), None), u)
     measure = _compiled_measure if is_tensor(points.components) else _measure
     columns, weights = list(np.asarray(measure(measurement.variables, measurement.roles)(points))), np.ones(())
     if measurement.smearing:
-        momenta = Points(np.asarray(points.components), None).momenta
-        columns, weights = measurement.smearing.measured(columns, [momenta[i] for i in measurement.roles], iter(u))
+        momenta, own = Points(np.asarray(points.components), None).momenta, iter(u[-measurement.smearing.dimensions :])
+        columns, weights = measurement.smearing.measured(columns, [momenta[i] for i in measurement.roles], own)
     return [column * scale for column, scale in zip(columns, measurement.scales, strict=True)], weights
 
 
@@ -38,8 +41,10 @@ def generator_of(
 ) -> Generator:
     """Its events are rows of observables inside the acceptance. Folded jets come in random order."""
 
-    def accept(points: Points, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        columns, weights = observe(measurement, points, random.random((measurement.smearing.dimensions, BATCH)))
+    def accept(points: Points, u: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        if measurement.smearing:
+            u = np.concatenate([u, random.random((measurement.smearing.dimensions, BATCH))])
+        columns, weights = observe(measurement, points, u)
         observables = np.array(columns)
         chosen = random.integers(len(measurement.assignments), size=observables.shape[1])
         for i, assignment in enumerate(measurement.assignments[1:], 1):
@@ -51,9 +56,10 @@ def generator_of(
     )
 
 
-def _with_photon_in_jets(measurement: Measurement, points: Points) -> Points:
+def _with_photon_in_jets(measurement: Measurement, points: Points, u: np.ndarray) -> Points:
     momenta, (first, second), energies = points.momenta, measurement.roles[2:], points.beam_energies
-    photon = harder_photon((measurement.beams.sqrt_s / 2 - energies[0], measurement.beams.sqrt_s / 2 - energies[1]))
+    before = energies_before_radiation(measurement.beams, u)
+    photon = harder_photon((before[0] - energies[0], before[1] - energies[1]))
     (momenta[first], momenta[second]), _ = with_added([momenta[first], momenta[second]], photon)
     return Points.of(energies, momenta, np.ones(1))
 

@@ -13,7 +13,8 @@ from wzfit.physics.arrays import Array, kernel
 from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Points, rates_at
 
-Accept = Callable[[Points, np.random.Generator], tuple[np.ndarray, np.ndarray]]  # -> weights, rows to keep with them
+# From points and the uniform numbers that made them to weights, and the rows to keep with those.
+Accept = Callable[[Points, np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray]]
 
 MOST_EVENTS = 20_000_000
 _TUNING_ROUNDS = 4
@@ -80,13 +81,12 @@ class Generator:
 
     def _trials(self, shares: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         channel = np.repeat(np.arange(len(shares)), random.multinomial(BATCH, shares / shares.sum()))
-        points = self._phase_space.points(
-            random.random((self._phase_space.dimensions, BATCH)), channel, shares, *self._peak
-        )
+        u = random.random((self._phase_space.dimensions, BATCH))
+        points = self._phase_space.points(u, channel, shares, *self._peak)
         rates = self._monomials @ np.sum(self._rates(points, *self._peak), axis=0) * np.asarray(points.weights)
         if not np.isfinite(rates).all():
             raise FloatingPointError(f"The rate of '{self._process.final_state}' is not finite at a generated point.")
-        accepted, rows = self._accept(points, random)
+        accepted, rows = self._accept(points, u, random)
         return channel, np.maximum(rates, 0.0) * accepted, rows
 
     def _tuned_shares(self) -> np.ndarray:

@@ -42,10 +42,7 @@ class PhaseSpace:
 
     def points(self, u: np.ndarray, channel: np.ndarray, shares: np.ndarray, m_w: float, gamma_w: float) -> Points:
         """``u`` is (dimensions, n), ``channel`` says which channel makes each point, and ``shares`` how often."""
-        nominal = np.full((2, u.shape[1]), self._beams.sqrt_s / 2)
-        if self._beams.energy_spread:
-            nominal *= 1 + self._beams.energy_spread * ndtri(np.clip(u[10:12], 1e-15, 1 - 1e-15))
-        peak = np.float64(m_w), np.float64(gamma_w)
+        nominal, peak = energies_before_radiation(self._beams, u), (np.float64(m_w), np.float64(gamma_w))
         sampler = (
             _compiled(self._channels, self._beams.isr)
             if self.compiled
@@ -55,6 +52,13 @@ class PhaseSpace:
             return sampler(
                 u[:10], channel.astype(np.int32), shares / shares.sum(), peak, nominal, self._beams.structure_function
             )
+
+
+def energies_before_radiation(beams: Beams, u: np.ndarray) -> np.ndarray:
+    """Of the two beams, for the points that ``PhaseSpace`` makes from ``u``."""
+    if not beams.energy_spread:
+        return np.full((2, u.shape[1]), beams.sqrt_s / 2)
+    return beams.sqrt_s / 2 * (1 + beams.energy_spread * ndtri(np.clip(u[10:12], 1e-15, 1 - 1e-15)))
 
 
 def _sample(

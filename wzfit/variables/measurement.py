@@ -42,8 +42,6 @@ class Measurement:
             raise ValueError(f"This detector has no response for any observable of set {self.variables.name}.")
         if self.stray_photon and not ("E_l" in self.variables.observables and self.beams.isr):
             raise ValueError("Photons in the jets (max_cos_photon) need ISR, and set 1a or 1b.")
-        if self.stray_photon and self.beams.energy_spread:
-            raise ValueError("Photons in the jets (max_cos_photon) cannot be combined with a beam_spread.")
         for name in SCALES:
             if not 0.5 <= getattr(self, name) <= 2:
                 raise ValueError(f"{name} = {getattr(self, name):g} is out of range: give measured over true, near 1.")
