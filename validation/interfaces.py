@@ -35,6 +35,8 @@ FITS = [  # label, model, events, floating
     ("every default, four jets", model("2", **DEFAULT | {"final_state": "j j j j"}), 1600, ["m_w"]),
     ("`lep`'s lepton energy", model(detector=Detector(lepton_energy=PRESETS["lep"].lepton_energy)), 1600, ["m_w"]),
     ("`lep`, with jet directions", model(detector="lep"), 1600, ["m_w"]),
+    ("photons in the jets", model(max_cos_photon=0.995), 1600, ["m_w"]),
+    ("15% taus", model(tau_ratio=0.176), 1600, ["m_w"]),
 ]
 
 

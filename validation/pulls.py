@@ -14,7 +14,7 @@ STUDIES = [  # label, set, floating, toys
     ("1b", "1b", ["m_w"], 300),
     ("2", "2", ["m_w"], 300),
     ("3", "3", ["m_w"], 300),
-    ("angles", "angles", COUPLINGS, 300),
+    ("angles", "angles", COUPLINGS, 1000),
     ("joint", "1a", ["m_w", "gamma_w", *COUPLINGS], 300),
 ]
 FOLDER = Path(tempfile.gettempdir()) / "wzfit-pulls"  # an interrupted run resumes from here
