@@ -8,6 +8,7 @@ where MoMEMta would integrate again at each value.
 from __future__ import annotations
 
 import time
+import timeit
 
 import numpy as np
 import vegas
@@ -19,6 +20,7 @@ from wzfit.physics.vectors import collision
 from wzfit.variables.base import Peak
 
 OFFSETS = np.array([0.0, -0.01, 0.01])[:, None]  # of the parameter: the centre, and two for the derivative
+BEST_BATCH = 8_000  # where NumPy is quickest: smaller batches pay for Python, and larger ones miss the cache
 ADAPTING = 3  # iterations, which take a third of the calls
 
 
@@ -70,15 +72,13 @@ def cost_at(noise, density, values, rows, spread, calls):
     """The calls and CPU seconds an event with which vegas reaches this noise, and the seconds of its arithmetic alone.
 
     Two runs give the noise at ``calls``, which should be near the answer, and it is scaled from there as 1/√calls.
-    The time is then measured. The arithmetic alone is the time of so many calls in one large batch, which leaves out
-    the overhead of Python and vegas.
+    The time is then measured. The arithmetic alone is the time of so many calls in batches of the best size, which
+    leaves out the overhead for each event.
     """
     first, second = (scores(density, values, rows, calls, seed)[0] for seed in (1, 2))
     needed = max(100, round(calls * np.nanmean((first - second) ** 2) / 2 / (spread * noise) ** 2))
     function, dimensions = integrand(density, values, rows[0])
-    u, start = np.random.default_rng(0).random((dimensions, 20_000)), time.process_time()
+    u = np.random.default_rng(0).random((dimensions, BEST_BATCH))
     with np.errstate(all="ignore"):
-        for _ in range(5):
-            function(u)
-    arithmetic = (time.process_time() - start) / 100_000 * needed
+        arithmetic = min(timeit.repeat(lambda: function(u), number=1, repeat=10)) / BEST_BATCH * needed
     return needed, scores(density, values, rows[: 20 if needed < 100_000 else 3], needed, 3)[1], arithmetic

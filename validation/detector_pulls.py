@@ -7,7 +7,7 @@ from pulls import HEADER, study_rows
 
 import wzfit
 
-N_TOYS, N_EVENTS = 200, 400
+N_TOYS, N_EVENTS = 400, 400
 STUDIES = {
     "lep": {"detector": "lep"},
     "fcc-ee": {"detector": "fcc-ee"},

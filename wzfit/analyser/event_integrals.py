@@ -49,7 +49,7 @@ def placements(measurement: Measurement, nodes: float) -> list[Placement]:
     parts = [(measurement.variables, False)] * smearing.has_core + [(Semileptonic(), True)] * smearing.has_tail
     found = []
     for variables, tail in parts:
-        more = 4 if variables.exact and not measurement.process.has_w_pair else 1  # the closed form is for W's only
+        more = 8 if variables.exact and not measurement.process.has_w_pair else 1  # the closed form is for W's only
         rule = Rule.of(variables, beams, smearing.without_hadronic_energy if tail else smearing, more * nodes)
         features = beams.isr, bool(beams.energy_spread), smearing, tail, measurement.stray_photon
         found.append(Placement(variables, measurement.roles, (*first, *second), rule, *features))

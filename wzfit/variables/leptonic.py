@@ -28,7 +28,7 @@ class Leptonic(VariableSet):
     observables = tuple(f"{quantity}_l{lepton}" for lepton in (1, 2) for quantity in ("E", "cos", "phi"))
     needs = "two charged leptons and two neutrinos"
     nodes = Nodes(
-        outer=256, inner=4, stride=1, born=768, effort=(1.5, 6, 48), survey_step=0.035, survey_rays=7, survey_inner=8
+        outer=192, inner=4, stride=1, born=768, effort=(0.7, 4, 32), survey_step=0.035, survey_rays=7, survey_inner=8
     )
     n_free = 2
     exact = True
@@ -52,7 +52,11 @@ class Leptonic(VariableSet):
         polar, in_plane, normal, cos_alpha, sin_alpha = _axes(l1, l2, q, mass)
         half1, half2 = maximum(l1.dot(q), 1e-12), l2.dot(q)
 
-        offset, ds1 = cauchy(free[1], -peak.pole, 2 * half1 - peak.pole, peak.width)
+        # Where the two W's cannot both be on shell, the map in s1 widens to reach the values at which the second is.
+        cosine = clip(peak.pole / maximum(half2, 1e-12) - 1, -1.0, 1.0)
+        gap = abs(half1 * (1 - cosine * cos_alpha) - peak.pole) - half1 * sin_alpha * sqrt(1 - cosine * cosine)
+        width = stored(1.1 * peak.width + maximum(gap, 0.0) / 2)
+        offset, ds1 = cauchy(free[1], -peak.pole, 2 * half1 - peak.pole, width)
         cos_theta = 1 - (peak.pole + offset) / half1
         sin_theta = sqrt(maximum(1 - cos_theta * cos_theta, 0.0))
         middle, swing = half2 * (1 + cos_theta * cos_alpha) - peak.pole, half2 * sin_alpha * sin_theta
