@@ -15,6 +15,7 @@ from wzfit.analyser.rule import Rule, shifts_of
 from wzfit.analyser.survey import Survey
 from wzfit.physics.amplitude import monomials
 from wzfit.physics.arrays import tensors
+from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Grid, tabulate
 from wzfit.variables.measurement import Measurement
 from wzfit.variables.semileptonic import Semileptonic
@@ -49,11 +50,18 @@ def placements(measurement: Measurement, nodes: float) -> list[Placement]:
     parts = [(measurement.variables, False)] * smearing.has_core + [(Semileptonic(), True)] * smearing.has_tail
     found = []
     for variables, tail in parts:
-        more = 8 if variables.exact and not measurement.process.has_w_pair else 1  # the closed form is for W's only
+        more = _for_z_peaks(measurement.process) if variables.exact else 1
         rule = Rule.of(variables, beams, smearing.without_hadronic_energy if tail else smearing, more * nodes)
         features = beams.isr, bool(beams.energy_spread), smearing, tail, measurement.stray_photon
         found.append(Placement(variables, measurement.roles, (*first, *second), rule, *features))
     return found
+
+
+def _for_z_peaks(process: Process) -> int:
+    """How many times as many nodes a set needs whose closed form, which is for two W's, misses peaks of the Z."""
+    if not process.has_w_pair:
+        return 8
+    return 2 if any(map(process.photon_pairs, process.final_state.flavours)) else 1
 
 
 def _integrate(measurement: Measurement, effort: Effort, grid: Grid, events: np.ndarray) -> np.ndarray:
