@@ -54,8 +54,7 @@ if __name__ == "__main__":
         table(HEADER, rows()),
         """
 Couplings enter the rate quadratically, and Δκγ is measured only to 0.1, so at this sample size their estimates are not
-quite Gaussian: Δg1z is pulled down in proportion to the square of the fitted Δκγ, and the spreads exceed the forecast,
-which is the limit for many events.
+quite Gaussian: pull means reach 0.1, and the spreads exceed the forecast, which is the limit for many events.
 """,
         "![Pulls of M_W in set 1a](pulls_1a.png)\n\n![Pulls of the joint fit](pulls_joint.png)",
     )

@@ -97,6 +97,7 @@ def projections(result: FitResult, channel: int = 0, bins: int = 20) -> Figure:
                 ylim=(0, 1.3 * counts.max()),
                 xlim=edges[[0, -1]],
             )
+            axes.locator_params(axis="x", nbins=7)  # more labels run into each other
         panels[0].legend(loc="upper left", title=result.channels[channel].model.final_state)
     return figure
 
