@@ -44,7 +44,7 @@ def test_rare_large_weights_are_not_cut_off():
     """One point in a thousand weighs a hundred times more, and has to come that much more often."""
     measurement = model().density().measurement
 
-    def accept(points, random):
+    def accept(points, u, random):
         rare = random.random(points.weights.shape[0]) < 1e-3
         return np.where(rare, 100.0, 1.0), rare[None]
 
