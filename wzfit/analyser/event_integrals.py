@@ -61,7 +61,7 @@ def _for_z_peaks(process: Process) -> int:
     """How many times as many nodes a set needs whose closed form, which is for two W's, misses peaks of the Z."""
     if not process.has_w_pair:
         return 8
-    return 2 if any(map(process.photon_pairs, process.final_state.flavours)) else 1
+    return 2 if process.has_photon_pairs else 1
 
 
 def _integrate(measurement: Measurement, effort: Effort, grid: Grid, events: np.ndarray) -> np.ndarray:

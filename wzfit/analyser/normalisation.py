@@ -127,8 +127,7 @@ def _mirror_images(measurement: Measurement) -> list[tuple[int, ...]]:
     A swap would move a photon pole away from its channel, so none is made where such a pole is steep.
     """
     process = measurement.process
-    has_pairs = any(map(process.photon_pairs, process.final_state.flavours))
-    if (has_pairs and process.min_pair_mass < 5) or measurement.max_cos_electron > 0.99:
+    if (process.has_photon_pairs and process.min_pair_mass < 5) or measurement.max_cos_electron > 0.99:
         return [(0, 1, 2, 3)]
     a, b, c, d = process.pair_order
     swaps: list[dict[int, int]] = [{}, {a: b, b: a}, {c: d, d: c}, {a: b, b: a, c: d, d: c}]

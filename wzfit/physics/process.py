@@ -59,7 +59,7 @@ class Process:
         for name, value in self.fixed_couplings:
             if not math.isfinite(value):
                 raise ValueError(f"The coupling {name} is {value}: give a finite number.")
-        if self.min_pair_mass < 0.1 and any(map(self.photon_pairs, self.final_state.flavours)):
+        if self.min_pair_mass < 0.1 and self.has_photon_pairs:
             raise ValueError(
                 f"The cross-section of '{self.final_state}' diverges, because a virtual photon can make a massless "
                 "pair. Set min_pair_mass to at least 0.1 GeV (the default is 10)."
@@ -68,6 +68,10 @@ class Process:
     @property
     def has_w_pair(self) -> bool:
         return self.final_state.w_order is not None
+
+    @property
+    def has_photon_pairs(self) -> bool:
+        return any(map(self.photon_pairs, self.final_state.flavours))
 
     @property
     def has_coulomb(self) -> bool:
