@@ -74,16 +74,14 @@ def test_own_kernel_is_neither_traced_nor_compiled_again():
         (X.astype("f4"), (1.0, 2.0), True),
     ]:
         result, traced, compiled = work_of(series(*coefficients), x)
-        assert result.numpy() == pytest.approx(
-            np.polyval(coefficients[::-1], x), rel=1e-14 if x.itemsize == 8 else 1e-6
-        )
+        assert result == pytest.approx(np.polyval(coefficients[::-1], x), rel=1e-14 if x.itemsize == 8 else 1e-6)
         assert (traced, compiled) == (is_new, is_new)
 
 
 def test_foreign_kernel_is_traced_each_time_and_found_by_its_graph():
     for exponent, is_new in (3, True), (3, False), (4, True):
         result, traced, compiled = work_of(power(exponent), X)
-        assert result.numpy() == pytest.approx(X**exponent, rel=1e-14)
+        assert result == pytest.approx(X**exponent, rel=1e-14)
         assert (traced, compiled) == (True, is_new)
 
 
@@ -108,17 +106,10 @@ def test_result_is_the_same_to_the_bit_with_the_cache_off_empty_and_filled(monke
     assert np.array_equal(filled[0], off[0])
 
 
-def test_kernel_works_in_a_graph_under_a_tape_and_with_a_captured_tensor():
-    square, x = kernel(series(0.0, 0.0, 1.0)), tf.constant(X)
-    assert square(x).numpy() == pytest.approx(X**2)
-    assert tf.function(square, autograph=False)(x).numpy() == pytest.approx(X**2)
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        y = square(x)
-    assert tape.gradient(y, x).numpy() == pytest.approx(2 * X)
+def test_a_captured_tensor_is_not_kept():
     for factor in 1.0, 2.0:
         captured = tf.constant(np.full(1000, factor))
-        assert work_of(lambda x, captured=captured: x * captured, np.ones(1000))[0].numpy()[0] == factor
+        assert work_of(lambda x, captured=captured: x * captured, np.ones(1000))[0][0] == factor
 
 
 def test_unusual_kernels_work_and_leave_the_random_numbers_alone():
@@ -232,7 +223,7 @@ def test_damaged_entries_are_made_again(damage):
         entry.path.write_bytes(damage(entry.path.read_bytes()))
     for is_new in True, False:
         result, traced, compiled = work_of(series(1.0, 2.0), X)
-        assert result.numpy() == pytest.approx(1 + 2 * X)
+        assert result == pytest.approx(1 + 2 * X)
         assert [traced, compiled, table_of("rate")] == [is_new] * 3
 
 

@@ -6,7 +6,10 @@ from scipy import stats
 from scipy.stats import qmc
 
 import wzfit
+from wzfit.backend.arrays import cos_and_sin, quick_log
+from wzfit.backend.kernels import kernel
 from wzfit.integrate.event_integrals import Effort, integrate_events
+from wzfit.integrate.lattice import copy_shifts, lattice
 from wzfit.model.density import flat
 from wzfit.physics.couplings import COUPLING_NAMES, CP_ODD
 
@@ -69,16 +72,17 @@ def test_the_series_is_the_direct_integral_on_the_same_nodes():
     density, exact = model().density(values), model(**values).density()
     centre = density.expansion.grid((0, 0))
     grid = exact.expansion.grid((0, 0))._replace(central_mass=centre.central_mass, central_width=centre.central_width)
-    direct = integrate_events(exact.measurement, Effort(1.5, 0.16, 0), grid, rows)[:, 0, 0]
+    direct = integrate_events(exact.measurement, Effort(1.5, 0), grid, rows)[:, 0, 0]
     np.testing.assert_allclose(density.differential(rows, np.array(list(values.values()))), direct, rtol=1e-3)
     assert density.cross_section(np.array(list(values.values()))) == pytest.approx(
         exact.cross_section(NOTHING), rel=1e-3
     )
 
 
-def test_noise_at_the_default_accuracy():
-    rows, values = generated(model(), 1000), np.array([M_W])
-    default, fine = (model(accuracy=a).density(["m_w"]) for a in (1, 8))
+@pytest.mark.parametrize("options", [{}, {"sqrt_s": 365.0}])
+def test_noise_at_the_default_accuracy(options):
+    rows, values = generated(model(**options), 1000), np.array([M_W])
+    default, fine = (model(accuracy=a, **options).density(["m_w"]) for a in (1, 8))
     default, fine = (d.log_gradients(d.event_table(rows, (0, 0)), values) for d in (default, fine))
     assert np.std(default - fine) < 0.03 * np.std(fine)
 
@@ -146,17 +150,43 @@ def test_exactly_the_cp_odd_couplings_tell_the_mirror_images_apart(name, madgrap
     assert np.allclose(plus / minus, 1, atol=1e-5) == (name not in CP_ODD)
 
 
-def test_refining_events_whose_sublattices_disagree_lowers_the_noise():
+def test_refining_the_events_of_large_variance_lowers_the_noise():
     density, rows = model("2").density(["m_w"]), generated(model("2"), 6000)
 
-    def variance(tolerance):
-        efforts = (Effort(1.0, tolerance, seed) for seed in range(4))
+    def variance(refines):
+        efforts = (Effort(1.0, seed, refines) for seed in range(4))
         tables = np.array(
             [integrate_events(density.measurement, e, density.expansion.grid((0, 0)), rows) for e in efforts]
         )
         return np.log(tables[:, :, 4, 0] / tables[:, :, 2, 0]).var(axis=0).mean()
 
-    assert variance(0.16) < 0.7 * variance(np.inf)
+    assert variance(True) < 0.7 * variance(False)
+
+
+def test_shifted_copies_of_a_lattice_beat_random_shifts():
+    coordinates = ((1, 1.0), (4, 1.0), (1, 0.3))
+    nodes, random = lattice(64, 4, 4, coordinates), np.random.default_rng(0)
+
+    def rms_error(shifts):
+        starts = random.random((200, 1, 3)) + shifts
+        x = [(axis + starts[..., i, None, None]) % 1 for i, axis in enumerate(nodes)]
+        return np.std(np.prod(np.broadcast_arrays(*(6 * u * (1 - u) for u in x)), axis=0).mean(axis=(1, 2, 3)))
+
+    assert rms_error(copy_shifts(64, 4, 4, coordinates)[:8]) < 0.6 * rms_error(random.random((200, 8, 3)))
+
+
+def test_nodes_at_the_edge_of_a_span_give_no_negative_energy():
+    row = [0.65462951, 1.80318251, -0.20727934, -0.88983017, 0.26842658, 1.95241135, -0.7855227, -1.64371906]
+    rows = row + 1e-4 * np.random.default_rng(0).normal(size=(3000, 8))
+    assert np.all(model("2").density().differential(rows, NOTHING) > 0)
+
+
+def test_the_vectorised_functions_are_those_of_numpy():
+    x, angles = np.geomspace(1e-300, 1e300, 1001), np.linspace(-20, 20, 1001)
+    logarithms, (cosines, sines) = kernel(lambda x, angles: (quick_log(x), cos_and_sin(angles)))(x * 1.234, angles)
+    np.testing.assert_allclose(logarithms, np.log(x * 1.234), rtol=1e-14)
+    np.testing.assert_allclose(cosines + 1j * sines, np.exp(1j * angles), atol=1e-14)
+    assert np.isnan(kernel(quick_log)(np.array([-1.0, np.nan]))).all()
 
 
 AWKWARD = {

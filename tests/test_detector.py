@@ -27,6 +27,8 @@ def test_going_back_integrates_over_the_true_value(response):
     true, weights = transfer.true(30 + 0 * U, U)
     expected = integrate.trapezoid(grid * transfer.density(30 - grid, grid), grid)
     assert np.mean(true * weights * (true < 95)) == pytest.approx(expected, rel=2e-3)
+    parts = (transfer.true(30 + 0 * U, U, part) for part in ("core", "tail"))
+    assert sum(np.mean(true * weights * (true < 95)) for true, weights in parts) == pytest.approx(expected, rel=2e-3)
 
 
 def test_gaussians_have_the_width_of_the_true_value():

@@ -17,7 +17,7 @@ import madgraph
 import numpy as np
 
 import wzfit
-from wzfit.backend.kernels import kernel, tensors
+from wzfit.backend.kernels import kernel
 from wzfit.generator.weighted import BATCH
 from wzfit.physics.tabulation import Points
 
@@ -35,7 +35,7 @@ VEGAS_CALLS = {  # a guess of what it needs
 
 def amplitude_rows(folder):
     rows = wzfit.generate(model(), folder / "points.lhe", n_events=BATCH, seed=SEED).rows
-    points = tensors(Points(rows, np.zeros(1)))
+    points = Points(rows, np.zeros(1))
     momenta = np.concatenate([rows[:2].T[..., None] * [[1, 0, 0, 1], [1, 0, 0, -1]], rows[2:].T.reshape(-1, 4, 4)], 1)
 
     def nanoseconds(function, *arguments, **keywords):

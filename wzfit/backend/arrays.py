@@ -15,11 +15,12 @@ import tensorflow as tf
 from scipy.special import ndtri
 
 Array = Any  # a float64 tensor, a NumPy array or a Python number
+_TENSORS = tf.Tensor, tf.Variable
 
 
 def is_tensor(value: Array) -> bool:
     """``tf.is_tensor`` checks a protocol, which takes longer than most operations on an array."""
-    return isinstance(value, tf.Tensor | tf.Variable)
+    return isinstance(value, _TENSORS)
 
 
 def _either(with_tensorflow: Callable[..., Array], with_numpy: Callable[..., Array]) -> Callable[..., Array]:
@@ -97,6 +98,18 @@ def arctan(y: Array, x: Array) -> Array:
     return where(y < 0, -angle, angle)
 
 
+def quick_log(x: Array) -> Array:
+    """``log`` of normal, positive numbers to 1e-15, without a gradient. Vectorised, like ``arctan``."""
+    if not is_tensor(x):
+        return np.log(x)
+    bits = tf.bitcast(x, tf.int64)
+    exponent = tf.bitwise.right_shift(bits - np.float64(math.sqrt(0.5)).view(np.int64), np.int64(52))
+    mantissa = tf.bitcast(bits - tf.bitwise.left_shift(exponent, np.int64(52)), tf.float64)
+    tanh = (mantissa - 1) / (mantissa + 1)  # of half the mantissa's logarithm
+    of_mantissa = tanh * polynomial(tanh * tanh, [2 / (2 * k + 1) for k in range(10)])
+    return where(x > 0, tf.cast(exponent, tf.float64) * math.log(2) + of_mantissa, math.nan)
+
+
 def on_circle(turns: Array) -> tuple[Array, Array]:
     """cos and sin of 2π turns - π for turns in [0, 1], to 1e-15. Vectorised, like ``arctan``."""
     quarter = (turns - 0.5) * (math.pi / 2)
@@ -106,6 +119,10 @@ def on_circle(turns: Array) -> tuple[Array, Array]:
     for _ in range(2):
         cosine, sine = cosine * cosine - sine * sine, 2 * sine * cosine
     return cosine, sine
+
+
+def cos_and_sin(angle: Array) -> tuple[Array, Array]:
+    return on_circle(fraction(angle / (2 * math.pi) + 0.5)) if is_tensor(angle) else (np.cos(angle), np.sin(angle))
 
 
 def bell(z: Array) -> Array:

@@ -19,7 +19,7 @@ from wzfit.storage.environment import platform_digest
 MAIN = "wzfit_0"  # the name of the kernel's own function; those of its loops follow
 
 
-def traced(function: Callable[..., Any], arguments: Any, flat: Sequence[tf.Tensor]) -> Any:
+def traced(function: Callable[..., Any], arguments: Any, flat: Sequence[Any]) -> Any:
     """The concrete function that takes the flattened ``arguments``, and compiles itself when first called."""
     return tf.function(
         lambda *flat: function(*tf.nest.pack_sequence_as(arguments, flat)), jit_compile=True, autograph=False
@@ -59,9 +59,15 @@ class Graph:
         except TypeError:
             return None
 
-    def packed(self, outputs: Sequence[tf.Tensor]) -> Any:
+    def packed(self, outputs: Sequence[Any]) -> Any:
         """The outputs, nested as the function returned them."""
-        return tf.nest.map_structure(lambda index: None if index is None else outputs[index], self.results)
+
+        def nested(part: Any) -> Any:
+            if isinstance(part, tuple | list):
+                return getattr(part, "_make", type(part))(map(nested, part))
+            return None if part is None else outputs[part]
+
+        return nested(self.results)
 
 
 def _functions(concrete: Any) -> bytes:

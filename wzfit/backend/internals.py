@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.core.protobuf import config_pb2
-from tensorflow.python.eager import context, record
+from tensorflow.python.eager import context
 
 MUST_COMPILE = "_XlaMustCompile"  # the attribute that jit_compile=True gives to a call
 
@@ -43,11 +43,6 @@ class _StringView(ctypes.Structure):
 def optimization_barrier(value: tf.Tensor) -> tf.Tensor:
     """The same value, which XLA may not fuse into its uses."""
     return xla.optimization_barrier(value)[0]
-
-
-def are_only_values(tensors: Sequence[tf.Tensor]) -> bool:
-    """Whether no graph is being traced and no gradient tape follows these tensors."""
-    return tf.executing_eagerly() and not record.should_record_backprop(tensors)
 
 
 def stablehlo(concrete: Any) -> bytes:

@@ -10,12 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from wzfit.backend import internals
-from wzfit.backend.arrays import is_tensor
 from wzfit.backend.graphs import Graph, traced
 from wzfit.backend.programs import Program, can_keep_machine_code
 from wzfit.storage.results import Slot
 
 Nested = TypeVar("Nested")
+Pair = tuple[tf.Tensor, tf.Tensor]
 
 _PIECE_BYTES = 4 * 2**20
 
@@ -27,7 +27,7 @@ def materialised(values: Nested) -> Nested:
     return tf.nest.pack_sequence_as(values, list(kept))
 
 
-def in_pieces(function: Callable[..., tf.Tensor], arrays: Sequence[tf.Tensor], row_bytes: int) -> tf.Tensor:
+def in_pieces(function: Callable[..., Pair], arrays: Sequence[tf.Tensor], row_bytes: int) -> Pair:
     """Apply ``function`` to a few rows of the arrays at a time, when it needs ``row_bytes`` of memory for each row.
 
     Large temporaries would miss the cache, and the system would map their pages afresh at each call.
@@ -37,58 +37,49 @@ def in_pieces(function: Callable[..., tf.Tensor], arrays: Sequence[tf.Tensor], r
     if rows == n:
         return function(*arrays)
     pieces = [tf.reshape(a, [n // rows, rows, *a.shape[1:]]) for a in arrays]
-    result = tf.map_fn(lambda piece: function(*piece), pieces, fn_output_signature=tf.float64)
-    return tf.reshape(result, [n, *result.shape[2:]])
-
-
-def tensors(values: Nested) -> Nested:
-    """Convert once what a kernel takes many times."""
-    return tf.nest.map_structure(_tensor, values)
+    results = tf.map_fn(lambda piece: function(*piece), pieces, fn_output_signature=(tf.float64, tf.float64))
+    return tf.nest.map_structure(lambda result: tf.reshape(result, [n, *result.shape[2:]]), results)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile with XLA, once for each shape of the arguments. They are arrays, or tuples of them.
 
-    The traced graph and the machine code are kept on disk for other processes (docs/cache.md).
-    ``tf.function`` spends a millisecond on nested arguments, under the interpreter lock, so they are flattened here.
+    The results are NumPy arrays. The traced graph and the machine code are kept on disk for other processes
+    (docs/cache.md). ``tf.function`` spends a millisecond on nested arguments, under the interpreter lock, so they are
+    flattened here.
     """
     compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
     lock = threading.Lock()
 
     def call(*arguments: Any) -> Any:
-        flat = tf.nest.flatten(arguments)
-        as_arrays = can_keep_machine_code() and internals.are_only_values([a for a in flat if is_tensor(a)])
-        flat = [np.asarray(a) if as_arrays else a if isinstance(a, tf.Tensor) else _tensor(a) for a in flat]
-        signature = as_arrays, *((a.shape, a.dtype) for a in flat)
+        flat = list(map(np.asarray, tf.nest.flatten(arguments)))
+        signature = tuple([(a.shape, a.dtype) for a in flat])
         with lock:
             if signature not in compiled:
-                compiled[signature] = (
-                    _kept_on_disk(function, arguments, list(map(_tensor, flat)))
-                    if as_arrays
-                    else traced(function, arguments, flat)
-                )
+                kept = can_keep_machine_code() and _kept_on_disk(function, arguments, flat)
+                compiled[signature] = kept or _in_this_process(traced(function, arguments, flat))
         return compiled[signature](*flat)
 
     return call
 
 
-def _tensor(value: Any) -> tf.Tensor:
-    return tf.constant(np.asarray(value))
+def _in_this_process(concrete: Any) -> Callable[..., Any]:
+    return lambda *flat: tf.nest.map_structure(lambda a: a if a is None else a.numpy(), concrete(*flat))
 
 
-def _kept_on_disk(function: Callable[..., Any], arguments: Any, flat: list[tf.Tensor]) -> Callable[..., Any]:
+def _kept_on_disk(function: Callable[..., Any], arguments: Any, flat: list[np.ndarray]) -> Callable[..., Any] | None:
     """A description of the function leads to its graph, which saves tracing; the graph leads to the machine code."""
-    signature = tf.nest.pack_sequence_as(arguments, [f"{a.dtype.name}{a.shape.as_list()}" for a in flat])
+    signature = tf.nest.pack_sequence_as(arguments, [f"{a.dtype.name}{list(a.shape)}" for a in flat])
     slot = Slot.of("graph", (function, signature))
     saved = slot.load()
     concrete: Any = None if saved else traced(function, arguments, flat)
     if not saved and (concrete.captured_inputs or not concrete.outputs):
-        return concrete
+        return None
     try:
         graph = Graph.from_parts(saved) if saved else Graph.of(concrete)
         program = Program.of(graph, flat)
     except (ValueError, tf.errors.OpError):  # as when a shape depends on the value of an argument
-        return traced(function, arguments, flat) if saved else concrete
+        return None
     if not saved and (parts := graph.parts()):
         slot.save(parts)
     return lambda *flat: graph.packed(program(*flat))

@@ -26,8 +26,6 @@ from wzfit.storage.environment import platform_digest
 
 Run = Callable[..., list[np.ndarray]]
 
-_WORTH_SHARING = 2**16  # bytes
-_ALIGNMENT = 64  # of the memory of a tensor
 _EMPTY = "wzfit_empty"  # a function that does nothing
 
 _programs: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
@@ -54,7 +52,7 @@ class Program:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, graph: Graph, example: Sequence[tf.Tensor]) -> Program:
+    def of(cls, graph: Graph, example: Sequence[np.ndarray]) -> Program:
         """Load or compile it, by a call with the ``example``. Equal graphs share a program."""
         digest = str(digest_of((graph.functions, "512 bits", "one thread", platform_digest())))
         with _programs_lock:
@@ -64,16 +62,16 @@ class Program:
                 program._idle.append(program._start(example))
         return program
 
-    def __call__(self, *arguments: np.ndarray) -> list[tf.Tensor]:
+    def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
         try:
             run = self._idle.pop()
         except IndexError:
             run = self._start(arguments)
         outputs = run(*arguments)
         self._idle.append(run)
-        return list(map(_as_tensor, outputs))
+        return outputs
 
-    def _start(self, example: Sequence[Any]) -> Run:
+    def _start(self, example: Sequence[np.ndarray]) -> Run:
         """Another session, with the machine code that is known."""
         code = self._code or disk.load("kernel", self._digest) or {}
         try:
@@ -86,7 +84,7 @@ class Program:
         return run
 
 
-def _loaded(graph: Graph, example: Sequence[Any], code: Mapping[str, bytes]) -> tuple[Run, dict[str, bytes]]:
+def _loaded(graph: Graph, example: Sequence[np.ndarray], code: Mapping[str, bytes]) -> tuple[Run, dict[str, bytes]]:
     """With the files of whatever XLA had to compile."""
     session, inputs, outputs = _session(graph)
     with tempfile.TemporaryDirectory(prefix="wzfit-") as scratch:
@@ -99,18 +97,11 @@ def _loaded(graph: Graph, example: Sequence[Any], code: Mapping[str, bytes]) -> 
         return run, {name: Path(scratch, name).read_bytes() for name in {*os.listdir(scratch)} - known}
 
 
-def _compiled(session: Any, inputs: list[str], outputs: list[str], example: Sequence[Any]) -> Run:
+def _compiled(session: Any, inputs: list[str], outputs: list[str], example: Sequence[np.ndarray]) -> Run:
     run = internals.session_call(session, inputs, outputs)
     with internals.wide_vectors():
-        run(*map(np.asarray, example))
+        run(*example)
     return run
-
-
-def _as_tensor(output: np.ndarray) -> tf.Tensor:
-    """``tf.constant`` copies, which would take a fifth as long as some kernels."""
-    if output.nbytes > _WORTH_SHARING and output.dtype == float and output.ctypes.data % _ALIGNMENT == 0:
-        return tf.experimental.dlpack.from_dlpack(output.__dlpack__())
-    return tf.constant(output)
 
 
 def _session(graph: Graph) -> tuple[Any, list[str], list[str]]:

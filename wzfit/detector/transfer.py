@@ -15,6 +15,7 @@ from wzfit.physics.vectors import Vector
 
 _TYPICAL_ENERGY = 45.0
 _ROOT_ENERGIES = np.linspace(0, 32, 257)  # √E at which the normalisation is tabulated
+_TAIL = 3.5  # widths, at which core and tail are equal
 _N_QUANTILES = 1024
 _WIDE_SHARE, _WIDE_SCALE = 0.1, 2.5  # some draws come from a wider copy, for energies at which the shape differs
 
@@ -32,12 +33,10 @@ class _Transfer:
             raise ValueError(
                 f"{response} cannot be normalised: it must be finite, and positive somewhere, at every energy."
             )
-        typical = self._per_z(z, np.array(_TYPICAL_ENERGY))
+        self._typical = self._per_z(z, np.array(_TYPICAL_ENERGY))
         wide = self._per_z(z / _WIDE_SCALE, np.array(_TYPICAL_ENERGY)) / _WIDE_SCALE
-        following = (1 - _WIDE_SHARE) * typical + _WIDE_SHARE * wide
-        self._forwards = _quantiles(z, following)
-        # Going back, the tails can hold all of an event's density, so they get more than their share of the draws.
-        self._backwards = _quantiles(z, following * (1 + z * z) ** 0.25)
+        self._following = (1 - _WIDE_SHARE) * self._typical + _WIDE_SHARE * wide
+        self._forwards = _quantiles(z, self._following)
 
     def density(self, residual: Array, true: Array) -> Array:
         """Per GeV, or per unit solid angle."""
@@ -60,7 +59,17 @@ class EnergyTransfer(_Transfer):
     dimensions = 1
 
     def __init__(self, response: Response) -> None:
-        super().__init__(response, 1e-3 * np.sinh(np.linspace(-20, 20, 8001)))
+        z = 1e-3 * np.sinh(np.linspace(-20, 20, 8001))
+        super().__init__(response, z)
+        in_tail = trapezoid(self._typical * _tail_share(z), z) / trapezoid(self._typical, z)
+        self.has_tail = bool(in_tail > 0.008)  # a Gaussian has 0.005
+        # Going back, the tail can hold all of an event's density, so it gets far more than its share of the draws.
+        core, tail = self._following * (1 - _tail_share(z)), self._following * _tail_share(z) * abs(z)
+        both = core / trapezoid(core, z) + min(10 * in_tail, 0.5) * tail / (trapezoid(tail, z) + 1e-300)
+        self._backwards = {
+            part: _quantiles(z, draws + 1e-30 * both)
+            for part, draws in {"core": core, "tail": tail, "all": both}.items()
+        }
 
     def measured(self, true: Array, u: Array) -> tuple[Array, Array]:
         """A measured energy and its weight, which is about one."""
@@ -68,9 +77,14 @@ class EnergyTransfer(_Transfer):
         width = self.response.width(true)
         return true + z * width, self.density(z * width, true) * width * dz
 
-    def true(self, measured: Array, u: Array) -> tuple[Array, Array]:
-        """A true energy and its weight in ∫ d(true) T(measured | true). The width is taken as linear in between."""
-        z, dz = _draw(self._backwards, u)
+    def true(self, measured: Array, u: Array, part: str = "all") -> tuple[Array, Array]:
+        """A true energy and its weight in ∫ d(true) T(measured | true). The width is taken as linear in between.
+
+        The integrals of the ``part`` "core" and "tail" add up to that of "all".
+        """
+        z, dz = _draw(self._backwards[part], u)
+        if part != "all":
+            dz = dz * (_tail_share(z) if part == "tail" else 1 - _tail_share(z))
         width = self.response.width(measured)
         stretch = 1 + z * (self.response.width(measured + 0.1) - width) / 0.1
         true = measured - z * width / stretch
@@ -105,6 +119,12 @@ class DirectionTransfer(_Transfer):
 
 energy_transfer = lru_cache(maxsize=32)(EnergyTransfer)
 direction_transfer = lru_cache(maxsize=32)(DirectionTransfer)
+
+
+def _tail_share(z: Array) -> Array:
+    square = z * z / _TAIL**2
+    fourth = square * square
+    return 1 - 1 / (1 + fourth * fourth)
 
 
 def _quantiles(z: np.ndarray, density: np.ndarray) -> np.ndarray:

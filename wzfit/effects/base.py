@@ -149,9 +149,9 @@ class Smearing(Effect, ABC):
     @abstractmethod
     def undo(self, columns: Columns, beam_energy: Array, u: Uniforms) -> Undone: ...
 
-    def guess(self, columns: Columns, beam_energy: Array) -> Columns:
-        """Plausible observables before the smearing, which guide the nodes."""
-        return columns
+    def dilution(self, observables: Sequence[Observable]) -> float:
+        """How many times as accurate every integral must be, because an event says that much less about M_W."""
+        return 1.0
 
     def pieces(self, variables: VariableSet, alone: bool) -> list[tuple[VariableSet, Smearing]]:
         """If T is a sum whose terms are best integrated apart: each term with its variables. ``alone`` says

@@ -47,6 +47,10 @@ class Chain:
         return math.prod(max((effort.get(kind, 1) for effort in efforts), default=1) for kind in Kind)
 
     @property
+    def dilution(self) -> float:
+        return max((effect.dilution(self.observables) for effect in self.smearings), default=1.0)
+
+    @property
     def broadening(self) -> float:
         return max((effect.broadening(self.observables) for effect in self.smearings), default=1.0)
 
@@ -89,12 +93,6 @@ class Chain:
             factors, in_jets = undone.factors + own.factors, own.in_jets or undone.in_jets
             undone = Undone(own.columns, undone.weight * own.weight, factors, in_jets)
         return undone
-
-    def guess(self, values: Sequence[Array], beam_energy: Array) -> list[Array]:
-        columns = self._named(values)
-        for effect in reversed(self.smearings):
-            columns = effect.guess(columns, beam_energy)
-        return list(columns.values())
 
     def rescaled(self, values: Sequence[Array], pairs: JetPairs) -> list[Array]:
         columns = self._named(values)

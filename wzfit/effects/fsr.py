@@ -15,7 +15,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from wzfit.backend.arrays import Array, clip, exp, log, maximum, minimum, sqrt, where
+from wzfit.backend.arrays import Array, clip, exp, maximum, minimum, quick_log, sqrt, where
 from wzfit.effects.base import DERIVED, Columns, Smearing, Undone, Uniforms, check_range
 from wzfit.effects.jet_pair import with_added
 from wzfit.physics.electroweak import ALPHA, LEPTON_MASSES, M_W
@@ -132,14 +132,14 @@ class FSR(Smearing):
         root = math.sqrt(_SOFT) + reach * (1 - abs(2 * u - 1))
         loss = root * root
         b = self._exponent(measured / (1 - loss), mass)
-        return loss, exp(b * log(loss)) * 2 * b * reach / root * _splitting(loss, b) * (1 + (_SOFT / loss) ** 2)
+        return loss, exp(b * quick_log(loss)) * 2 * b * reach / root * _splitting(loss, b) * (1 + (_SOFT / loss) ** 2)
 
     def _leptons(self, columns: Columns) -> list[tuple[Observable, float]]:
         return list(zip(find(columns, Kind.ENERGY, Particle.LEPTON), self.masses, strict=True))
 
     def _exponent(self, energy: Array, mass: float) -> Array:
         cone = energy * self.dressing_cone if self.fsr == "dressed" else 0.0
-        return ALPHA / math.pi * maximum(log(M_W**2 / (math.e * mass**2 + cone * cone)), 0.1)
+        return ALPHA / math.pi * maximum(quick_log(M_W**2 / (math.e * mass**2 + cone * cone)), 0.1)
 
 
 def _splitting(loss: Array, b: Array) -> Array:

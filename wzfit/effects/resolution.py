@@ -1,24 +1,25 @@
 """A detector's transfer functions, as they act on the observables of a variable set.
 
 That of the hadronic energy is split in two. Its core is integrated as set 1b, around the measured value. Its tail is a
-smooth factor on the integral of set 1a. A wide function has no core, and a narrow one no tail.
+smooth factor on the integral of set 1a. A wide function has no core, and a narrow one no tail. The long tail of one
+lepton's energy is an integral of its own too, since only a few events need many nodes there.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from wzfit.backend.arrays import Array, where
+from wzfit.backend.arrays import Array, arctan, where
 from wzfit.backend.kernels import materialised
 from wzfit.detector import Detector
 from wzfit.detector.transfer import DirectionTransfer, EnergyTransfer, direction_transfer, energy_transfer
-from wzfit.effects.base import Columns, Factor, Smearing, Undone, Uniforms
+from wzfit.effects.base import DERIVED, Columns, Factor, Smearing, Undone, Uniforms
 from wzfit.physics.final_state import FinalState
 from wzfit.physics.vectors import Vector
 from wzfit.variables.base import VariableSet
@@ -26,6 +27,7 @@ from wzfit.variables.observable import HADRONIC_ENERGY, Kind, Observable, Partic
 from wzfit.variables.semileptonic import Semileptonic
 
 _TYPICAL_JET_ENERGY = 38.0  # low, so that the draws are wide enough for most jets
+_DILUTING_ANGLE = 0.011  # the width of a jet's direction that doubles the nodes needed
 _CORE = 0.8  # GeV: the residual of E_h at which core and tail are equal
 
 
@@ -34,6 +36,7 @@ class Resolution(Smearing):
     """detector: transfer functions, as a ``wzfit.detector.Detector``, its file, or the name of a preset."""
 
     detector: Detector | str | None = None
+    lepton_part: str = field(default="all", metadata=DERIVED)  # of its transfer function
 
     needs = "This detector has no response for any observable of this variable set."
 
@@ -54,8 +57,16 @@ class Resolution(Smearing):
         return len(self._energies(observables)) + 2 * len(self._jets(observables))
 
     def effort(self, observables: Sequence[Observable]) -> dict[Kind, float]:
-        for_jets = {0: 1, 2: 3, 4: 12}[len(self._jets(observables))]
-        return {Kind.ENERGY: 2 if self._energies(observables) else 1, Kind.COSINE: for_jets}
+        for_jets = {0: 1, 2: 1.5 if self.lepton_part == "tail" else 4, 4: 6}[len(self._jets(observables))]
+        return {
+            Kind.ENERGY: 2 if self._energies(observables) and self.lepton_part == "all" else 1,
+            Kind.COSINE: for_jets,
+        }
+
+    def dilution(self, observables: Sequence[Observable]) -> float:
+        if not (self._jets(observables) and self.responses.jet_direction):
+            return 1.0
+        return min(1 + float(self.responses.jet_direction.width(_TYPICAL_JET_ENERGY) / _DILUTING_ANGLE) ** 2, 5.0)
 
     def broadening(self, observables: Sequence[Observable]) -> float:
         return 2.0 if self._jets(observables) else 1.3 if self._energies(observables) else 1.0
@@ -76,23 +87,33 @@ class Resolution(Smearing):
         true, weight = dict(columns), 1.0
         factors: list[Factor] = []
         for observable, energy in sorted(self._energies(columns).items(), key=lambda item: item[0] != HADRONIC_ENERGY):
-            true[observable], factor = energy.true(columns[observable], next(u))
+            true[observable], factor = energy.true(
+                columns[observable], next(u), "all" if observable == HADRONIC_ENERGY else self.lepton_part
+            )
             weight = weight * factor
             if observable == HADRONIC_ENERGY:
                 weight = weight * self._core_share(columns[observable] - true[observable])
         for role, (cos, phi) in self._jets(columns).items():
             transfer = direction_transfer(self.responses.jet_direction)
             direction, chord, area = transfer.moved(columns[cos], columns[phi], _TYPICAL_JET_ENERGY, next(u), next(u))
-            true[cos], true[phi] = direction.cos_theta, direction.phi
+            true[cos], true[phi] = direction.z, arctan(direction.y, direction.x)
             weight = weight * area
             factors.append(partial(_at_jet_energy, transfer, chord, role))
         return Undone(true, weight, tuple(factors))
 
     def pieces(self, variables: VariableSet, alone: bool) -> list[tuple[VariableSet, Smearing]]:
-        if HADRONIC_ENERGY not in variables.typed:
-            return [(variables, self)]
-        core: list[tuple[VariableSet, Smearing]] = [(variables, self)] if self.has_core else []
-        return [*core, (Semileptonic(), _WithHadronicTail(detector=self.detector))] if self._has_tail else core
+        pieces: list[tuple[VariableSet, Resolution]] = [(variables, self)]
+        if HADRONIC_ENERGY in variables.typed:
+            pieces = (
+                pieces * self.has_core + [(Semileptonic(), _WithHadronicTail(detector=self.detector))] * self._has_tail
+            )
+        lepton = self.responses.lepton_energy
+        parts = (
+            ["core", "tail"]
+            if variables.has_lepton_and_jets and lepton and energy_transfer(lepton).has_tail
+            else ["all"]
+        )
+        return [(own, replace(piece, lepton_part=part)) for own, piece in pieces for part in parts]
 
     @property
     def has_core(self) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wzfit.backend.arrays import Array, clip, maximum
+from wzfit.backend.arrays import Array, maximum
 from wzfit.effects.base import Columns, Smearing, Undone, Uniforms, check_range
 from wzfit.physics.final_state import ELECTRON, MUON, TAU, FinalState, is_charged_lepton, is_quark, partner
 from wzfit.physics.vectors import Vector
@@ -57,10 +57,10 @@ class Taus(Smearing):
         return 1
 
     def effort(self, observables: Sequence[Observable]) -> dict[Kind, float]:
-        return {Kind.ENERGY: 3}
+        return {Kind.ENERGY: 2}
 
     def broadening(self, observables: Sequence[Observable]) -> float:
-        return 8.0
+        return 2.0
 
     def act(self, columns: Columns, momenta: Sequence[Vector], u: Uniforms) -> tuple[Columns, Array]:
         (energy,), z = find(columns, Kind.ENERGY, Particle.LEPTON), np.linspace(0, 1, 4097)
@@ -71,10 +71,6 @@ class Taus(Smearing):
         room = maximum(beam_energy - columns[energy], 0.0)
         of_tau = maximum(columns[energy] + room * next(u), 1e-9)
         return Undone(columns | {energy: of_tau}, room * 4 / 3 * (1 - (columns[energy] / of_tau) ** 3) / of_tau)
-
-    def guess(self, columns: Columns, beam_energy: Array) -> Columns:
-        (energy,) = find(columns, Kind.ENERGY, Particle.LEPTON)
-        return columns | {energy: clip(1.3 * columns[energy], beam_energy / 2, 0.8 * beam_energy)}
 
 
 def _in_third_generation(pdg: int) -> int:

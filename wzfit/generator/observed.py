@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from wzfit.backend.arrays import Array, is_tensor, stack
+from wzfit.backend.arrays import Array, stack
 from wzfit.backend.kernels import kernel
 from wzfit.effects.measurement import Measurement
 from wzfit.generator.unweighted import Generator
@@ -16,18 +16,20 @@ from wzfit.physics.tabulation import Points
 from wzfit.variables.base import VariableSet
 
 
-def observe(measurement: Measurement, points: Points, u: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+def observe(
+    measurement: Measurement, points: Points, u: np.ndarray, compiled: bool = False
+) -> tuple[list[np.ndarray], np.ndarray]:
     """One array for each observable, and a weight from the smearing.
 
     ``u`` has the rows that made the points, then one for each dimension of the smearing.
     """
     chain, draws = measurement.chain, Draws.of(u, measurement.beams)
     if chain.on_momenta:
-        points = _with_radiation(measurement, Points(np.asarray(points.components), None), draws)
-    measure = _compiled_measure if is_tensor(points.components) else _measure
-    columns, weights = list(np.asarray(measure(measurement.variables, measurement.roles)(points))), np.ones(())
+        points = _with_radiation(measurement, points, draws)
+    measure = _compiled_measure if compiled else _measure
+    columns, weights = list(measure(measurement.variables, measurement.roles)(points)), np.ones(())
     if chain.smearings:
-        momenta = Points(np.asarray(points.components), None).momenta
+        momenta = points.momenta
         columns, weights = chain.smeared(columns, [momenta[i] for i in measurement.roles], iter(draws.smearing))
     return chain.rescaled(columns, measurement.jet_pairs), weights
 
@@ -45,7 +47,7 @@ def generator_of(
     def accept(points: Points, u: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         if measurement.chain.dimensions:
             u = np.concatenate([u, random.random((measurement.chain.dimensions, BATCH))])
-        columns, weights = observe(measurement, points, u)
+        columns, weights = observe(measurement, points, u, compiled)
         observables = np.array(columns)
         chosen = random.integers(len(measurement.assignments), size=observables.shape[1])
         for i, assignment in enumerate(measurement.assignments[1:], 1):

@@ -87,7 +87,7 @@ class Generator:
         u = random.random((self._phase_space.dimensions, BATCH))
         points = self._phase_space.points(u, topology, shares, *self._peak)
         by_flavour = self._rates(points, *self._peak, self._process.numbers)
-        rates = self._monomials @ np.sum(by_flavour, axis=0) * np.asarray(points.weights)
+        rates = self._monomials @ np.sum(by_flavour, axis=0) * points.weights
         if not np.isfinite(rates).all():
             raise FloatingPointError(f"The rate of '{self._process.final_state}' is not finite at a generated point.")
         accepted, rows = self._accept(points, u, random)

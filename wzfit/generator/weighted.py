@@ -80,7 +80,7 @@ class PhaseSpace:
             )
         if not self._needs_score:
             return points
-        electron, positron, *_ = np.asarray(points.components)
+        electron, positron, *_ = points.components
         return points._replace(isr_scores=(beams.isr_score(before, (electron, positron), beams.numbers),))
 
 

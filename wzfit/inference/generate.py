@@ -49,7 +49,7 @@ def generate(
 
     def accept(points: Points, u: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         weights = measurement.acceptance.weight(observe(measurement, points, u)[0]) if measurement else np.ones(())
-        return weights, points.components.numpy()
+        return weights, points.components
 
     random = np.random.default_rng(seed)
     progress = partial(report, "Generating events", total=n_events)

@@ -22,11 +22,11 @@ from wzfit.physics.tabulation import Grid
 from wzfit.physics.vectors import Energies, collision
 from wzfit.variables.base import Peak, VariableSet
 
-_BROADENING = 1.3  # of the peaks that guide the nodes, which serve a whole window of masses
+_BROADENING = 1.1  # of the peaks that guide the nodes, which serve a whole window of masses
 
 
 class Resonance(NamedTuple):
-    """The mass and width of the two resonant pairs at each point of the grid, and last at its centre."""
+    """The mass and width of the two resonant pairs at each point of the grid."""
 
     masses: Array
     widths: Array
@@ -34,19 +34,17 @@ class Resonance(NamedTuple):
 
     @classmethod
     def of(cls, process: Process, grid: Grid) -> Resonance:
-        points = np.append(grid.masses, grid.central_mass), np.append(grid.widths, grid.central_width)
-        masses, widths = process.resonance(*points)
-        return cls(masses, widths, Peak(masses[-1] ** 2, _BROADENING * masses[-1] * widths[-1]))
+        mass, width = process.resonance(grid.central_mass, grid.central_width)
+        return cls(*process.resonance(grid.masses, grid.widths), Peak(mass**2, _BROADENING * mass * width))
 
 
 class ControlVariate(NamedTuple):
-    factors: np.ndarray  # (events, grid points): a better integral of the propagators, over their sum on those nodes
-    total: np.ndarray  # (events,): that integral at the centre of the grid
-    scatter: np.ndarray  # and the rms of its estimates from the sublattices; zero where there are none
+    sums: Array  # (events, 2, grid points): ∫ g, and Σ g on the nodes that get an amplitude
+    excess: Array  # (events, outer): an outer node's share in the former minus that in the latter, mid-grid
 
     @classmethod
-    def of(cls, factors: np.ndarray) -> ControlVariate:
-        return cls(factors, np.zeros(len(factors)), np.zeros(len(factors)))
+    def none(cls, n_events: int, rule: Rule) -> ControlVariate:
+        return cls(np.ones((n_events, 2, 1)), np.zeros((n_events, rule.outer)))
 
 
 class Pairs(NamedTuple):
@@ -57,9 +55,9 @@ class Pairs(NamedTuple):
     s2: Array
 
     def propagators(self, masses: Array, widths: Array) -> Array:
-        """With shape (events, grid points, inner, outer)."""
-        weights, s1, s2 = (a[:, None] for a in self)
-        return materialised(weights / off_shellness(s1, s2, masses[:, None, None], widths[:, None, None]))
+        """Summed over the inner nodes, with shape (events, grid points, outer)."""
+        inner = zip(*(tf.split(a, a.shape[1], axis=1) for a in self), strict=True)
+        return materialised(sum(w / off_shellness(s1, s2, masses[:, None], widths[:, None]) for w, s1, s2 in inner))
 
 
 class OuterNodes(NamedTuple):
@@ -70,45 +68,28 @@ class OuterNodes(NamedTuple):
     weights: Array
 
 
-def from_all_nodes(rule: Rule, pairs: Pairs, resonance: Resonance) -> ControlVariate:
-    """The better integral is the sum over the whole lattice."""
-    sums = _sublattice_sums(rule)(pairs, resonance.masses, resonance.widths).numpy()
-    whole, first, at_centre = sums[:, :-1].sum(axis=-1), sums[:, :-1, 0], sums[:, -1]
-    factors = np.divide(whole, first, out=np.zeros_like(whole), where=first != 0)
-    return ControlVariate(factors, at_centre.mean(axis=-1), at_centre.std(axis=-1))
-
-
-def from_closed_form(variables: VariableSet, pairs: Pairs, outer: OuterNodes, resonance: Resonance) -> ControlVariate:
-    """The better integral is exact in the free numbers, at every outer node."""
-    return ControlVariate.of(_exact_over_summed(variables)(pairs, outer, resonance.masses, resonance.widths).numpy())
-
-
 @lru_cache(maxsize=64)
-def _sublattice_sums(rule: Rule) -> Callable[..., Array]:
+def control_variate(stride: int, exact: VariableSet | None) -> Callable[..., ControlVariate]:
+    """The kernel. ∫ g is the sum over the whole lattice, or is ``exact`` in the free numbers at every outer node."""
+
     @kernel
-    def sums(pairs: Pairs, masses: Array, widths: Array) -> Array:
-        def piece(*pairs: Array) -> Array:
-            terms = Pairs(*pairs).propagators(masses, widths)
-            return tf.reduce_sum(tf.reduce_sum(tf.reshape(terms, [*terms.shape[:3], rule.stride, -1]), -1), 2)
+    def compiled(pairs: Pairs, outer: OuterNodes, masses: Array, widths: Array) -> ControlVariate:
+        n_outer, middle = pairs.weights.shape[-1], masses.shape[0] // 2
+        has_amplitude = (np.arange(n_outer) < n_outer // stride) * 1.0
 
-        return in_pieces(piece, pairs, 32 * rule.outer * rule.inner * masses.shape[0])
+        def piece(*flat: Array) -> tuple[Array, Array]:
+            some, nodes = tf.nest.pack_sequence_as((pairs, outer), flat)
+            terms = better = some.propagators(masses, widths)
+            if exact:
+                peak = Peak((masses * masses)[:, None], (masses * widths)[:, None])
+                better = materialised(
+                    nodes.weights * exact.estimate(nodes.observables, collision(nodes.energies), peak)
+                )
+            whole, part = tf.reduce_sum(better, -1), tf.linalg.matvec(terms, has_amplitude)
+            shares = (a[:, middle] / (total[:, middle, None] + 1e-300) for a, total in ((better, whole), (terms, part)))
+            return tf.stack([whole, part], 1), next(shares) - next(shares) * has_amplitude
 
-    return sums
+        row_bytes = (160 if exact else 24) * n_outer * masses.shape[0]
+        return ControlVariate(*in_pieces(piece, tf.nest.flatten((pairs, outer)), row_bytes))
 
-
-@lru_cache(maxsize=8)
-def _exact_over_summed(variables: VariableSet) -> Callable[..., Array]:
-    @kernel
-    def ratio(pairs: Pairs, outer: OuterNodes, masses: Array, widths: Array) -> Array:
-        masses, widths = masses[:-1], widths[:-1]
-
-        def piece(*flat: Array) -> Array:
-            some, (observables, energies, weights) = tf.nest.pack_sequence_as((pairs, outer), flat)
-            peak = Peak((masses * masses)[:, None], (masses * widths)[:, None])
-            exact = materialised(weights * variables.estimate(observables, collision(energies), peak))
-            summed = tf.reduce_sum(tf.reduce_sum(some.propagators(masses, widths), -1), -1)
-            return tf.math.divide_no_nan(tf.reduce_sum(exact, -1), summed)
-
-        return in_pieces(piece, tf.nest.flatten((pairs, outer)), 160 * outer.weights.shape[-1] * masses.shape[0])
-
-    return ratio
+    return compiled

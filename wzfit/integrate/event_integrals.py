@@ -14,25 +14,27 @@ from typing import NamedTuple
 import numpy as np
 
 from wzfit.backend import batches
-from wzfit.backend.kernels import tensors
 from wzfit.effects.measurement import Measurement
 from wzfit.integrate.control_variate import Resonance
 from wzfit.integrate.importance import ImportanceMap
+from wzfit.integrate.lattice import MOST_COPIES
 from wzfit.integrate.placement import Collider, Placement
-from wzfit.integrate.rule import Rule, shifts_of
+from wzfit.integrate.rule import Rule, at_energy, shifts_of
 from wzfit.physics.amplitude import monomials
 from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Grid, tabulate
 from wzfit.variables.observable import Kind
 
 _EVENTS_IN_A_TASK = 10_000
-_MOST_REPEATS = 32
+_EVENTS_AT_ONCE = 50_000
+_SMEARED_TOLERANCE = 0.2  # of the usual one: in more dimensions, a lattice gains less over random nodes
+_POWER = 0.7  # an event's copies of the lattice grow as this power of its variance
 
 
 class Effort(NamedTuple):
     nodes: float  # how many times the usual number
-    tolerance: float  # an event is refined if its sublattices scatter by more than this share of its value
     seed: int
+    refines: bool = True
 
 
 def integrate_events(measurement: Measurement, effort: Effort, grid: Grid, events: np.ndarray) -> np.ndarray:
@@ -42,15 +44,15 @@ def integrate_events(measurement: Measurement, effort: Effort, grid: Grid, event
     if measurement.conjugate:
         measurement, events = measurement.conjugate, measurement.mirrored(events)
     task, executor = partial(_integrate, label, measurement, effort, grid), batches.chosen_executor()
-    if executor is None or not len(events):
-        return task(events)
-    shares = np.array_split(events, -(-len(events) // _EVENTS_IN_A_TASK))
+    shares = np.array_split(events, max(-(-len(events) // (_EVENTS_IN_A_TASK if executor else _EVENTS_AT_ONCE)), 1))
+    if executor is None:
+        return np.concatenate(list(map(task, shares)))
     remote, n = batches.Task(task), len(shares)
     return np.concatenate(list(batches.in_order(f"Integrating {label}", executor, remote, shares, n, n)))
 
 
 def placements(measurement: Measurement, nodes: float) -> list[Placement]:
-    """The integrals that add up to an event's density."""
+    """The integrals that add up to an event's density in one of the ``parts`` of a measurement."""
     beams, order = measurement.integrated_beams, measurement.process.pair_order
     first, second = sorted([sorted(order[:2]), sorted(order[2:])])  # in one order, so that channels share a kernel
     found, needs_score = [], bool(beams.isr and measurement.process.factors)
@@ -69,78 +71,84 @@ def _for_z_peaks(process: Process) -> int:
 
 
 def _integrate(label: str, measurement: Measurement, effort: Effort, grid: Grid, events: np.ndarray) -> np.ndarray:
-    places = placements(measurement, effort.nodes)
-    first, *others = (_Integral(label, measurement, place, effort, grid) for place in places)
-    tables = first.of(events)
-    for integral in others:
-        tables += integral.of(events, known=tables[:, 0, 0])
-    return tables
+    """Each integral is done once. It is then repeated where its variance is large beside the event's whole density."""
+    integrals = [
+        _Integral(label, factor, part, place, grid, events, effort.seed)
+        for factor, part in measurement.parts
+        for place in placements(part, effort.nodes)
+    ]
+    densities = sum((integral.tables[:, :, len(grid.masses) // 2, 0].sum(axis=0) for integral in integrals), 1e-300)
+    for integral in integrals * effort.refines:
+        integral.refine(densities, effort.nodes)
+    return sum((integral.tables.sum(axis=0) for integral in integrals), np.zeros(()))
 
 
 class _Integral:
-    def __init__(self, label: str, measurement: Measurement, place: Placement, effort: Effort, grid: Grid) -> None:
-        self._label = label
-        self._measurement, self._place, self._effort, self._grid = measurement, place, effort, tensors(grid)
-        process, beams, nodes = measurement.process, measurement.integrated_beams, place.variables.nodes
-        importance = ImportanceMap.of(beams, nodes.map_step, nodes.map_rays)
-        self._collider = tensors(Collider(beams.numbers, importance))
-        self._resonance = tensors(Resonance.of(process, grid))
-        self._pairings, self._swaps = _pairings_and_swaps(measurement)
-        self._shape = len(grid.masses), len(monomials(len(process.free_couplings)))
+    """Each pairing of the jets of each event is a row of the kernels."""
 
-    def of(self, events: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
-        """``known`` is the density from other integrals, beside which the scatter of this one matters less."""
-        tables, scatters, every = np.empty((len(events), *self._shape)), np.empty(len(events)), np.arange(len(events))
-        for index, table, scatter in self._batches("Integrating", events, every, 0 * every):
-            tables[index], scatters[index] = table, scatter
+    def __init__(
+        self, label: str, factor: float, part: Measurement, place: Placement, grid: Grid, events: np.ndarray, seed: int
+    ) -> None:
+        self._label, self._process, self._place, self._grid = label, part.process, place, grid
+        beams, nodes = part.integrated_beams, place.variables.nodes
+        self._collider = Collider(beams.numbers, ImportanceMap.of(beams, nodes.map_step, nodes.map_rays))
+        self._tolerance = at_energy(nodes.tolerance, beams) / place.chain.dilution
+        self._tolerance *= _SMEARED_TOLERANCE if place.chain.dimensions else 1
+        self._resonance = Resonance.of(part.process, grid)
+        pairings, self._swaps = _pairings_and_swaps(part)
+        columns = list(_in_standard_order(part, events.T))
+        observables = np.hstack([part.relabelled(columns, pairing) for pairing in pairings])
+        unscaled, jacobian = part.chain.unscaled(list(observables), part.jet_pairs)
+        self._rows, self._shifts = np.transpose(unscaled), shifts_of(part.variables, observables, seed)
+        self._scales = np.reshape(factor / len(part.assignments) * jacobian, (-1, 1, 1))
 
-        # Sublattices disagree where a peak gets few nodes. Such an event takes the mean over other, shifted lattices.
-        share = 1.0 if known is None else tables[:, 0, 0] / (tables[:, 0, 0] + known + 1e-300)
-        excess = share * scatters / self._effort.tolerance
-        counts = np.where(excess > 1, np.minimum(2 * excess**2, _MOST_REPEATS), 0).round().astype(int)
-        again = np.repeat(every, counts)
-        repeats = 1 + np.arange(len(again)) - np.searchsorted(again, again)
-        tables[counts > 0] = 0.0
-        for index, table, _ in self._batches("Refining", events, again, repeats):
-            np.add.at(tables, index, table / counts[index, None, None])
-        return tables
+        n_rows, depth = len(self._rows), len(monomials(len(part.process.free_couplings)))
+        self._shape = len(pairings), len(events), len(grid.masses), depth
+        self._sums, self._controls = np.empty((n_rows, *self._shape[2:])), np.empty((n_rows, 2, len(grid.masses)))
+        self._copies, self._variances = np.ones(n_rows, dtype=int), np.empty(n_rows)
+        for rows, *found in self._batches("Integrating", np.arange(n_rows), np.zeros(n_rows, dtype=int)):
+            self._sums[rows], self._controls[rows], self._variances[rows] = found
 
-    def _batches(
-        self, task: str, events: np.ndarray, index: np.ndarray, repeats: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, ...]]:
-        """Parts of ``index``, each with the tables of those events and their relative scatter."""
-        size = max(self._place.rule.batch // len(self._pairings), 1)
+    @property
+    def tables(self) -> np.ndarray:
+        """(pairings, events, grid points, monomials)."""
+        whole, part = self._controls.transpose(1, 0, 2)[..., None]
+        ratios = np.divide(whole, part, out=np.zeros_like(whole), where=part != 0)
+        return (self._sums * (ratios * self._scales / self._copies[:, None, None])).reshape(self._shape)
+
+    def refine(self, densities: np.ndarray, effort: float) -> None:
+        """Add shifted copies of the lattice."""
+        shares = (self.tables[:, :, self._shape[2] // 2, 0] / densities).ravel()
+        excess = shares * shares * self._variances * effort / self._tolerance
+        self._copies = np.clip(np.round(np.nan_to_num(excess) ** _POWER), 1, MOST_COPIES).astype(int)
+        again = np.repeat(np.arange(len(shares)), self._copies - 1)
+        copies = 1 + np.arange(len(again)) - np.searchsorted(again, again)
+        for rows, sums, controls, _ in self._batches("Refining", again, copies):
+            np.add.at(self._sums, rows, sums)
+            np.add.at(self._controls, rows, controls)
+
+    def _batches(self, task: str, rows: np.ndarray, copies: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """Parts of ``rows``, each with its sums, its control variate and its relative variance."""
+        size = self._place.rule.batch
+        offsets = self._place.copy_shifts if copies.any() else np.zeros((1, 1))
 
         def integrate(start: int) -> tuple[np.ndarray, ...]:
-            own = slice(start, start + size)
-            return index[own], *self._batch(events[index[own]], repeats[own])
+            own = rows[start : start + size]
+            return own, *self._batch(self._rows[own], self._shifts[own] + offsets[copies[start : start + size]])
 
-        starts = range(0, len(index), size)
+        starts = range(0, len(rows), size)
         return batches.in_threads(f"{task} {self._label}", integrate, starts, len(starts))
 
-    def _batch(self, events: np.ndarray, repeats: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each pairing of each event is a row of the kernels."""
-        measurement, n_pairings, size = self._measurement, len(self._pairings), self._place.rule.batch
-        columns = list(_in_standard_order(measurement, events.T))
-        observables = np.hstack([measurement.relabelled(columns, pairing) for pairing in self._pairings])
-        shifts = shifts_of(measurement.variables, observables, self._effort.seed, np.tile(repeats, n_pairings))
-        unscaled, jacobian = measurement.chain.unscaled(list(observables), measurement.jet_pairs)
-        rows = np.transpose(unscaled)
-        calls = (self._rows(rows[k : k + size], shifts[k : k + size]) for k in range(0, len(rows), size))
-        tables, scatters, totals = map(np.concatenate, zip(*calls, strict=True))
-        table, scatter, total = (
-            a.reshape(n_pairings, len(events), *a.shape[1:]).sum(axis=0)
-            for a in (tables * np.reshape(jacobian, (-1, 1, 1)), scatters, totals)
-        )
-        return table / len(measurement.assignments), scatter / (total + 1e-300)
-
-    def _rows(self, rows: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The table, and the control variate's scatter and total, for at most one batch of rows."""
+    def _batch(self, rows: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The variance is the one that the outer nodes would give if they were random. The lattice does far better."""
         rule, n = self._place.rule, len(rows)
         points, control = self._place(rows, shifts, self._collider, self._resonance)
-        sums = tabulate(self._measurement.process, points, self._grid, rule.group, self._swaps).numpy()
-        tables = sums.reshape(rule.batch, -1, *self._shape)[:n].sum(axis=1)
-        return tables * control.factors[:n, :, None], control.scatter[:n], control.total[:n]
+        sums, terms = tabulate(self._process, points, self._grid, rule.group, self._swaps)
+        terms, shares = terms.reshape(rule.batch, rule.inner, -1)[:n].sum(axis=1), control.excess
+        totals = terms.sum(axis=1, keepdims=True)
+        shares[:, : terms.shape[1]] += terms / (totals + 1e-300)
+        variances = np.maximum(np.einsum("ij,ij->i", shares, shares) - 1 / rule.outer, 0.0)
+        return sums.reshape(rule.batch, -1, *self._shape[2:])[:n].sum(axis=1), control.sums, variances
 
 
 def _pairings_and_swaps(measurement: Measurement) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:

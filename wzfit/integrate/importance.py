@@ -38,24 +38,30 @@ class Axis(NamedTuple):
         Gives the position, the normalised density there, the cell, and how far into the cell the position lies.
         """
         if density.shape[1] == 1:
-            *inside, total = tf.unstack(tf.einsum("eak,kj->eaj", density, self.integrals[:, 1:]), axis=-1)
+            below = materialised(tf.einsum("eak,kj->eaj", density, self.integrals))
+            total = below[..., -1]
+            # Whole numbers are compared twice as fast. A node that rounding puts in the next cell is at its very edge.
+            levels, level = materialised([tf.cast(a * 2**30, tf.int32) for a in (below / total[..., None], u)])
+            cell = materialised(sum(tf.cast(a <= level, tf.int32) for a in tf.unstack(levels, axis=-1)[1:-1]))
+            start = _at(below, cell)
         else:  # a matrix product with so few columns is slow
             *inside, total = accumulate(tf.unstack((density[..., 1:] + density[..., :-1]) * (self.steps / 2), axis=-1))
-        total = materialised(total)
-        target = u * total
-        start = materialised(reduce(lambda found, below: where(below <= target, below, found), inside, 0.0))
-        cell = materialised(tf.cast(sum(where(below <= target, 1.0, 0.0) for below in inside), tf.int32))
-
-        def at(values: Array, index: Array) -> Array:
-            if values.shape[1] == 1:
-                return tf.gather(values[:, 0], index, batch_dims=1)
-            return tf.gather(values, index, batch_dims=2)
-
-        step, left = tf.gather(self.steps, cell), at(density, cell)
-        area = (target - start) / step
-        here = sqrt(maximum(left * left + 2 * (at(density, cell + 1) - left) * area, 0.0))
+            total = materialised(total)
+            start = materialised(reduce(lambda found, a: where(a <= u * total, a, found), inside, 0.0))
+            cell = materialised(tf.cast(sum(where(a <= u * total, 1.0, 0.0) for a in inside), tf.int32))
+        step, knot = materialised([tf.gather(a, cell) for a in (self.steps, self.knots)])
+        left, right = _at(density, cell), _at(density, cell + 1)
+        area = (u * total - start) / step
+        here = sqrt(maximum(left * left + 2 * (right - left) * area, 0.0))
         rise = 2 * area / (left + here)
-        return tf.gather(self.knots, cell) + rise * step, here / total, cell, rise
+        return knot + rise * step, here / total, cell, rise
+
+
+def _at(values: Array, cell: Array) -> Array:
+    """The entries (events, nodes) of (events, 1 or nodes, knots). One flat index is XLA's quickest way to them."""
+    n_events, n_rows, n_knots = values.shape
+    offsets = n_knots * tf.reshape(tf.range(n_events * n_rows), [n_events, n_rows])
+    return materialised(tf.gather(tf.reshape(values, [-1]), materialised(offsets + cell)))
 
 
 class ImportanceMap(NamedTuple):
@@ -73,21 +79,27 @@ class ImportanceMap(NamedTuple):
         rays = round(rays * max(1.0, threshold / 0.6) ** 0.6)
         powers = losses ** (2 * h)
         loss = np.concatenate([-powers[::-1], [0.0], powers])
-        return cls(Axis.of(loss), Axis.of((np.linspace(0, 1, rays) ** 2.5) ** h))
+        return cls(Axis.of(loss), Axis.of((np.linspace(0, 1, rays) ** 2) ** h))
+
+    @property
+    def knots(self) -> list[Array]:
+        """Both coordinates of the whole grid, flat and filled up to whole vectors of the processor."""
+        grid = tf.meshgrid(self.loss.knots, self.ratio.knots)
+        return materialised([tf.pad(tf.reshape(a, [-1]), [[0, -a.shape.num_elements() % 32]]) for a in grid])
 
     def place(self, found: Array, defensive: float, u_loss: Array, u_ratio: Array) -> tuple[Array, Array, Array]:
-        """Both coordinates and the Jacobian of nodes whose density follows ``found``, of shape (events, ratio, loss).
+        """Both coordinates and the Jacobian of nodes whose density follows ``found``, given at the ``knots``.
 
         The density is bilinear between the knots, and flatter than ``found`` so as to feed the tails. The part
         ``defensive`` of it follows the radiation alone, in case the estimate misses a peak.
         """
         widths = self.ratio.widths[:, None] * self.loss.widths
-        mass = found * widths
-        mass = (
-            mass / (tf.reduce_sum(mass, [1, 2], keepdims=True) + 1e-200) + defensive * widths / 2 + 3e-5 / mass.shape[2]
-        )
+        mass = materialised(tf.reshape(found[:, : widths.shape.num_elements()], [-1, *widths.shape]) * widths)
         rows = tf.reduce_sum(mass, 1, keepdims=True)
-        density = materialised(mass / (sqrt(sqrt(rows)) * widths))
+        scale = materialised(1 / (tf.reduce_sum(rows, 2, keepdims=True) + 1e-200))
+        floor = materialised(defensive * widths / 2 + 3e-5 / widths.shape[1])
+        flattening = materialised(1 / sqrt(sqrt(rows * scale + tf.reduce_sum(floor, 0))))
+        density = materialised((mass * scale + floor) * flattening * materialised(1 / widths))
         marginal = tf.einsum("esh,s->eh", density, self.ratio.widths)
         loss, density_loss, cell, rise = self.loss.invert(marginal[:, None, :], u_loss)
         columns = tf.transpose(density, [0, 2, 1])

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.stats import qmc
 
 from wzfit.backend.batches import in_threads
-from wzfit.backend.kernels import tensors
 from wzfit.effects.measurement import Measurement
 from wzfit.generator.observed import observe, phase_space_of
 from wzfit.generator.weighted import BATCH, Draws
@@ -52,7 +51,7 @@ class _Sums:
     ) -> None:
         self._measurement, self._seed, self._edges = measurement, seed, edges
         self._phase_space = phase_space_of(measurement, compiled=n_points > 2**20)
-        self._peak, self._grid = (grid.central_mass, grid.central_width), tensors(grid)
+        self._peak, self._grid = (grid.central_mass, grid.central_width), grid
         self._group_size = group_size
         self._lattice = _MASS_LATTICE if edges is None else np.zeros((1, 2))
         self._counts = (self._phase_space.default_shares * n_points / N_BLOCKS).astype(int).clip(len(self._lattice))
@@ -84,7 +83,7 @@ class _Sums:
         weights = (np.arange(BATCH) < len(u)) / (N_BLOCKS * self._counts.sum())
         u = np.resize(u, (BATCH, u.shape[1])).T
         points = self._phase_space.points(u, np.resize(topology, BATCH), self._counts, *self._peak)
-        points = points._replace(weights=np.asarray(points.weights) * weights)
+        points = points._replace(weights=points.weights * weights)
         if self._edges:
             return block, self._binned(points, u)
         orders = _mirror_images(measurement)
@@ -94,7 +93,7 @@ class _Sums:
         alike, sums = [order for order in orders if order in measurement.assignments], np.zeros(())
         for order in sorted({min(tuple(order[i] for i in swap) for swap in alike) for order in orders}):
             image = points.reordered(order)
-            observables, weights = observe(measurement, image, u)
+            observables, weights = observe(measurement, image, u, self._phase_space.compiled)
             weights = weights * points.weights * measurement.acceptance_by_assignment(observables).mean(axis=0)
             sums = sums + self._tabulate(image._replace(weights=weights), alike).sum(axis=0, keepdims=True)
         return block, sums / len(orders)
@@ -103,7 +102,7 @@ class _Sums:
         """Sort the points by bin and fill each bin up to whole groups, which are what the kernel sums."""
         assert self._edges
         measurement, size = self._measurement, self._group_size
-        observables, weights = observe(measurement, points, u)
+        observables, weights = observe(measurement, points, u, self._phase_space.compiled)
         weights = weights * points.weights
         assignments = [measurement.relabelled(observables, assignment) for assignment in measurement.assignments]
         columns: np.ndarray = np.array(assignments)[np.arange(BATCH) % len(assignments), :, np.arange(BATCH)].T
@@ -116,7 +115,7 @@ class _Sums:
         rank = np.arange(BATCH) - np.searchsorted(bins[order], bins[order])
         slots = np.full(-(-groups.sum() * size // BATCH) * BATCH, -1)
         slots[size * (np.cumsum(groups) - groups)[bins[order]] + rank] = order
-        weights, components = weights * measurement.acceptance.weight(list(columns)), np.asarray(points.components)
+        weights, components = weights * measurement.acceptance.weight(list(columns)), points.components
         sums = [
             self._tabulate(Points(components[:, s], weights[s] * (s >= 0), tuple(a[s] for a in points.isr_scores)))
             for s in slots.reshape(-1, BATCH)
@@ -126,7 +125,7 @@ class _Sums:
         return result
 
     def _tabulate(self, points: Points, orders: Sequence[tuple[int, ...]] = ((0, 1, 2, 3),)) -> np.ndarray:
-        return tabulate(self._measurement.process, points, self._grid, self._group_size, orders).numpy()
+        return tabulate(self._measurement.process, points, self._grid, self._group_size, orders).sums
 
 
 def _mirror_images(measurement: Measurement) -> list[tuple[int, ...]]:

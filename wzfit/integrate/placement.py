@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +13,11 @@ import tensorflow as tf
 
 from wzfit.backend.arrays import Array, where
 from wzfit.backend.kernels import kernel, materialised
-from wzfit.effects.base import Undone
+from wzfit.effects.base import Undone, Uniforms
 from wzfit.effects.beams import BeamNumbers, Beams
 from wzfit.effects.chain import Chain
 from wzfit.effects.jet_pair import with_added
-from wzfit.integrate.control_variate import (
-    ControlVariate,
-    OuterNodes,
-    Pairs,
-    Resonance,
-    from_all_nodes,
-    from_closed_form,
-)
+from wzfit.integrate.control_variate import ControlVariate, OuterNodes, Pairs, Resonance, control_variate
 from wzfit.integrate.importance import ImportanceMap
 from wzfit.integrate.rule import Rule, midpoints
 from wzfit.physics.radiation import Radiation
@@ -32,7 +25,7 @@ from wzfit.physics.tabulation import Points, pair_masses
 from wzfit.physics.vectors import Energies, Vector, collision
 from wzfit.variables.base import Peak, VariableSet
 
-_NOTHING = Undone({}, 1.0)
+_MAP_DRAWS = 8  # of a smearing, over which the importance map is averaged
 
 
 class Collider(NamedTuple):
@@ -59,21 +52,24 @@ class Placement:
 
         The kernels have fixed shapes. So the last event fills up its piece, and that piece fills up the batch.
         """
-        size, points, controls = self.rule.piece, [], []
-        for start in range(0, len(shifts), size):
-            own = np.arange(start, start + size).clip(max=len(shifts) - 1)
-            piece = observables[own], shifts[own]
-            some, pairs, outer = _compiled(self)(*piece, collider, resonance.peak)
+        rule, points, controls = self.rule, [], []
+        control = control_variate(rule.stride, self.variables if self._has_closed_form else None)
+        for start in range(0, len(shifts), rule.piece):
+            own = np.minimum(np.arange(start, start + rule.piece), len(shifts) - 1)
+            some, pairs, outer = self._compiled(observables[own], shifts[own], collider, resonance.peak)
             points.append(some)
-            if self._has_closed_form:
-                controls.append(from_closed_form(self.variables, pairs, outer, resonance))
-            elif self.rule.stride > 1:
-                controls.append(from_all_nodes(self.rule, pairs, resonance))
-            else:
-                controls.append(ControlVariate.of(np.ones((size, 1))))
-        points += points[-1:] * (self.rule.batch // size - len(points))
-        joined = tf.nest.map_structure(lambda *parts: tf.concat(parts, -1), *points) if points[1:] else points[0]
-        return joined, ControlVariate(*map(np.concatenate, zip(*controls, strict=True)))
+            controls.append(control(pairs, outer, *resonance[:2]) if pairs else ControlVariate.none(rule.piece, rule))
+        points += points[-1:] * (rule.batch // rule.piece - len(points))
+        joined = tf.nest.map_structure(lambda *parts: np.concatenate(parts, -1), *points) if points[1:] else points[0]
+        return joined, ControlVariate(*(np.concatenate(parts)[: len(shifts)] for parts in zip(*controls, strict=True)))
+
+    @property
+    def copy_shifts(self) -> np.ndarray:
+        return self.rule.copy_shifts(self.variables, self.chain.dimensions + self.beams.dimensions)
+
+    @cached_property
+    def _compiled(self) -> Callable[..., tuple[Array, ...]]:
+        return _compiled(self)
 
     def place(self, observables: Array, shifts: Array, collider: Collider, peak: Peak) -> tuple[Array, ...]:
         """The points that get an amplitude, then what their control variate needs."""
@@ -110,18 +106,14 @@ class Placement:
         rule, chain, beams = self.rule, self.chain, collider.beams
         u_loss, u_ratio, *others = u
         more = iter(others)
-        undone = chain.unsmeared(measured, beams.energy, more)
+        undone = self._unsmeared(measured, beams, more)
         true, weights = list(undone.columns.values()), undone.weight
-        if undone.in_jets:
-            undone = undone._replace(in_jets=Vector(*materialised(undone.in_jets.components)))
-        true, weights = materialised((true, weights)) if chain.dimensions else (true, weights)
         share = np.float64((rule.inner if self.variables.discrete else 1) / (rule.outer * rule.inner))
         weights = weights * (share + 0 * u_loss)
         nominal = self.beams.before_radiation(beams.energy + 0 * u_loss, beams, more)
         energies = nominal = materialised(nominal) if self.beams.spectrum else nominal
         if self.beams.isr:
-            guess = [column[..., None] for column in chain.guess(measured, beams.energy)]
-            found = self._rough_integrand(guess, collider, Peak(peak.pole, peak.width * chain.broadening))
+            found = self._rough_integrand(measured, collider, Peak(peak.pole, peak.width * chain.broadening))
             defensive = 0.2 if chain.dimensions or self.beams.is_broad else 1e-3
             placed = collider.importance.place(found, defensive, u_loss[:, 0], 1 - abs(2 * u_ratio[:, 0] - 1))
             loss_power, ratio_power, jacobian = (a[:, None] for a in materialised(placed))
@@ -145,12 +137,12 @@ class Placement:
         return materialised(energies), density
 
     def _solved(
-        self, outer: OuterNodes, nominal: Energies, free: list[Array], peak: Peak, undone: Undone = _NOTHING
+        self, outer: OuterNodes, nominal: Energies, free: list[Array], peak: Peak, undone: Undone
     ) -> tuple[list[Vector], Pairs]:
         """The true momenta, in the order of the final state."""
         radiated = nominal[0] - outer.energies[0], nominal[1] - outer.energies[1]
-        total = self.chain.seen_total(collision(outer.energies), radiated)
-        seen, jacobian, exists = self.variables.solve(outer.observables, _with(total, undone.in_jets), free, peak)
+        total, peak = self._as_seen(outer.energies, nominal, peak, undone)
+        seen, jacobian, exists = self.variables.solve(outer.observables, total, free, peak)
         by_role = list(seen)
         if undone.in_jets:
             by_role[2:], possible = with_added(seen[2:], undone.in_jets * -1.0)
@@ -161,18 +153,37 @@ class Placement:
         s1, s2 = (where(exists, s, 0.0) for s in pair_masses(self.pair_order, momenta))
         return momenta, Pairs(where(exists & (outer.weights > 0), weights, 0.0), s1, s2)
 
+    def _as_seen(self, energies: Energies, nominal: Energies, peak: Peak, undone: Undone) -> tuple[Vector, Peak]:
+        """The sum of the measured momenta, and the peak with the photons that the jets hold."""
+        total, radiated = collision(energies), (nominal[0] - energies[0], nominal[1] - energies[1])
+        seen = _with(self.chain.seen_total(total, radiated), undone.in_jets)
+        return seen, peak if seen is total else peak._replace(in_jets=seen - total)
+
     def _rough_integrand(self, measured: list[Array], collider: Collider, peak: Peak) -> Array:
-        """The radiation times the two Breit-Wigners, at the knots of the importance map."""
+        """The radiation times the flux and the two Breit-Wigners, at the knots of the importance map.
+
+        It is summed over a few values of the free numbers and of the smearing, which share the second axis.
+        """
         beams, grid = collider
-        radiation, nominal = Radiation(beams.structure, grid.loss.knots, grid.ratio.knots[:, None]), (beams.energy,) * 2
-        energies, density = self._radiated(measured, nominal, beams, radiation)
-        applies = self._has_closed_form == self.variables.exact and not self.chain.on_momenta
-        if applies and (estimate := self.variables.estimate(measured, collision(energies), peak)) is not None:
-            return (density * estimate)[:, 0]
-        free = [u[..., None] for u in midpoints(self.variables.nodes.map_inner)]
-        _, (weights, *masses) = self._solved(OuterNodes(measured, energies, density), nominal, free, peak)
-        first, second = ((s - peak.pole) ** 2 + peak.width**2 for s in masses)
-        return sum(tf.unstack(materialised(weights / (first * second)), axis=1))
+        radiation, nominal = Radiation(beams.structure, *grid.knots), (beams.energy,) * 2
+        n = max(self.variables.nodes.map_inner, _MAP_DRAWS * bool(self.chain.dimensions))
+        undone = self._unsmeared(measured, beams, iter(midpoints(n, self.chain.dimensions)))
+        true = list(undone.columns.values())
+        energies, density = self._radiated(true, nominal, beams, radiation, undone.in_jets)
+        density = materialised(density * undone.weight / (energies[0] * energies[1] + 1))
+        applies = self._has_closed_form == self.variables.exact
+        found = self.variables.estimate(true, *self._as_seen(energies, nominal, peak, undone)) if applies else None
+        if found is None:
+            outer, free = OuterNodes(true, energies, 1.0), midpoints(n, 2)
+            _, (weights, *masses) = self._solved(outer, nominal, free, peak, undone._replace(factors=()))
+            found = weights / math.prod((s - peak.pole) ** 2 + peak.width**2 for s in masses)
+        return sum(tf.unstack(materialised(density * found), axis=1))
+
+    def _unsmeared(self, measured: list[Array], beams: BeamNumbers, u: Uniforms) -> Undone:
+        undone = self.chain.unsmeared(measured, beams.energy, u)
+        columns, weight = materialised((list(undone.columns.values()), undone.weight))
+        in_jets = undone.in_jets and Vector(*materialised(undone.in_jets.components))
+        return Undone(dict(zip(undone.columns, columns, strict=True)), weight, undone.factors, in_jets)
 
 
 def _with(total: Vector, in_jets: Vector | None) -> Vector:

@@ -17,8 +17,8 @@ from wzfit.backend.arrays import Array, fraction
 from wzfit.effects.beams import Beams
 from wzfit.effects.chain import Chain
 from wzfit.generator.weighted import BATCH
-from wzfit.integrate.lattice import lattice
-from wzfit.variables.base import VariableSet
+from wzfit.integrate.lattice import Coordinates, copy_shifts, lattice
+from wzfit.variables.base import TUNED_ENERGIES, ByEnergy, VariableSet
 from wzfit.variables.observable import Kind
 
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
@@ -37,14 +37,15 @@ class Rule:
     @classmethod
     def of(cls, variables: VariableSet, beams: Beams, chain: Chain, accuracy: float) -> Rule:
         nodes = variables.nodes
-        efforts = np.log([nodes.effort[0], 1, *nodes.effort[1:]])
-        effort = accuracy * math.exp(np.interp(math.log(beams.rough_sqrt_s), np.log([161, 190, 240, 365]), efforts))
-        effort *= chain.effort * beams.effort
+        outer, stride = (at_energy(values, beams) for values in (nodes.outer, nodes.stride))
+        effort = accuracy * chain.dilution * chain.effort * beams.effort
         if not (beams.isr or chain.dimensions or beams.dimensions):
-            return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort), 1)
-        # Smeared outer nodes all differ, so they no longer make up for each other's coarse inner nodes.
-        inner, stride = (8, 8) if chain.dimensions and not (variables.discrete or variables.exact) else nodes[1:3]
-        amplitudes = _size(nodes.outer * nodes.inner / nodes.stride * effort, multiple_of=inner)
+            return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort * outer / nodes.outer[1]), 1)
+        inner, stride = nodes.inner, min(nodes.stride, key=lambda own: abs(math.log(own / stride)))
+        if chain.dimensions and not (variables.discrete or variables.exact):
+            # Smeared outer nodes all differ, so they no longer make up for each other's coarse inner nodes.
+            outer, inner = outer * inner / 8, 8
+        amplitudes = _size(outer * inner / stride * effort, multiple_of=inner)
         return cls(amplitudes // inner * stride, inner, stride)
 
     @property
@@ -73,27 +74,38 @@ class Rule:
         Their shapes are (events, 1, outer) and (events, inner, outer).
         """
         n_free = 0 if variables.discrete else variables.n_free
-        coordinates = ((False, 1.0), *[(True, 1.0)] * n_free, (False, 0.3), *[(False, 0.5)] * n_more)
-        nodes = lattice(self.outer, self.inner, self.stride, coordinates)
+        nodes = lattice(self.outer, self.inner, self.stride, self._coordinates(variables, n_more))
         shifted = [fraction(coordinate + shifts[:, i, None, None]) for i, coordinate in enumerate(nodes)]
-        return [shifted[0], *shifted[1 + n_free :]], shifted[1 : 1 + n_free] or midpoints(self.inner)
+        return [shifted[0], *shifted[1 + n_free :]], shifted[1 : 1 + n_free] or midpoints(self.inner, 1)
+
+    def copy_shifts(self, variables: VariableSet, n_more: int) -> np.ndarray:
+        """What each further copy of the lattice adds to an event's shifts."""
+        shifts = copy_shifts(self.outer, self.inner, self.stride, self._coordinates(variables, n_more))
+        return np.pad(shifts, [(0, 0), (0, len(_IRRATIONALS) - shifts.shape[1])])
+
+    def _coordinates(self, variables: VariableSet, n_more: int) -> Coordinates:
+        """The first free number spans two solutions, and the second one peak. Both are thus halved in each solution."""
+        second = self.inner // 2 if self.outer > 1 and self.inner > 2 else self.inner
+        free = [] if variables.discrete else [(self.inner, 1.0), (second, 1.0)][: variables.n_free]
+        return (1, 1.0), *free, (1, 0.3), *[(1, 0.5 if n_more < 3 else 0.1)] * n_more
 
 
-def midpoints(n: int) -> list[np.ndarray]:
-    """Two evenly spread free numbers, each of shape (n, 1)."""
+def at_energy(values: ByEnergy, beams: Beams) -> float:
+    return math.exp(np.interp(math.log(beams.rough_sqrt_s), np.log(TUNED_ENERGIES), np.log(values)))
+
+
+def midpoints(n: int, dimensions: int) -> list[np.ndarray]:
+    """Evenly spread numbers, each of shape (n, 1)."""
     index = np.arange(n, dtype=float)[:, None]
-    return [(index + 0.5) / n, (index * (n - 1) + n // 2 + 0.5) % n / n]
+    return [(index * (1 - 2 * k) + k * n // 2 + 0.5) % n / n for k in range(dimensions)]
 
 
-def shifts_of(variables: VariableSet, observables: np.ndarray, seed: int, repeats: np.ndarray) -> np.ndarray:
-    """(events, 16) numbers in [0, 1) that look random, yet depend on the event alone, and not on its azimuths.
-
-    ``repeats`` says for each event how often it has been integrated before.
-    """
+def shifts_of(variables: VariableSet, observables: np.ndarray, seed: int) -> np.ndarray:
+    """(events, 16) numbers in [0, 1) that look random, yet depend on the event alone, and not on its azimuths."""
     columns = [i for i, observable in enumerate(variables.typed) if observable.kind is not Kind.AZIMUTH]
     mixed = sum(observables[i][:, None] * _IRRATIONALS[i] for i in columns)
     offsets, rates = np.random.default_rng(seed).random((2, len(_IRRATIONALS)))
-    return fraction(mixed * (100 * (_IRRATIONALS + rates)) + offsets + repeats[:, None] * _IRRATIONALS)
+    return fraction(mixed * (100 * (_IRRATIONALS + rates)) + offsets)
 
 
 def _size(wanted: float, multiple_of: int = 1) -> int:

@@ -21,7 +21,6 @@ from wzfit.variables.acceptance import Box
 
 _MOST_POINTS = 2**22  # of a normalisation at the default accuracy
 _MOST_REFINED = 2**25
-_TOLERANCE = 0.16  # see ``Effort``
 _WORTH_COMPILING = 200_000  # events; NumPy has generated fewer before XLA has compiled
 _STEP = 1e-5  # of the differences that give the derivatives of the basis, a polynomial
 
@@ -53,7 +52,7 @@ class Density:
                 )
             cache.check_room(8 * len(events) * len(grid.masses) * self.expansion.depth)
             cache.count(len(events))
-            return self._summed(lambda part: integrate_events(part, self._effort, grid, events))
+            return integrate_events(self.measurement, self._effort, grid, events)
 
         return self._table(self._key(events, digest) if keep else None, integrate, window)
 
@@ -166,8 +165,7 @@ class Density:
     def _effort(self) -> Effort:
         expansion = self.expansion
         for_width = 1.5 if expansion.gamma_w == "free" else 1.0  # events say less about Γ_W than about M_W
-        tolerance = _TOLERANCE / math.sqrt(min(expansion.accuracy, 1.0))
-        return Effort(expansion.accuracy * expansion.narrowness**2 * for_width, tolerance, self.seed)
+        return Effort(expansion.accuracy * expansion.narrowness**2 * for_width, self.seed)
 
     @property
     def _sobol(self) -> tuple[int, int, int]:

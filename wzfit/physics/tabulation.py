@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -70,6 +70,11 @@ class Points(NamedTuple):
         return [Vector(*(self.components[2 + 4 * i + k] for k in range(4))) for i in range(4)]
 
 
+class Tabulated(NamedTuple):
+    sums: Array  # (groups, grid points, monomials)
+    terms: Array  # (groups, group size): weight × rate of each point, in the middle of the grid
+
+
 def pair_masses(pair_order: Sequence[int], momenta: Sequence[Vector]) -> tuple[Array, Array]:
     """The squared masses of the two resonant pairs."""
     a, b, c, d = (momenta[i] for i in pair_order)
@@ -91,77 +96,89 @@ def rates_at(
 
 def tabulate(
     process: Process, points: Points, grid: Grid, group_size: int, orders: Sequence[tuple[int, ...]] = ((0, 1, 2, 3),)
-) -> tf.Tensor:
-    """Σ weight × rate over each run of ``group_size`` points, with shape (groups, grid points, monomials).
+) -> Tabulated:
+    """Σ weight × rate over each run of ``group_size`` points.
 
     The rate is summed over ``orders``: permutations of the momenta, each of which must keep the resonant pairs.
     """
     if not process.factors:  # so that one kernel serves with and without ISR
         points = points._replace(isr_scores=())
-    return _tabulator(process.shape, group_size)(points, grid, process.numbers, *_as_tensors(tuple(orders)))
+    compiled, numbers, table = _prepared(process, group_size, tuple(orders))
+    return compiled(points, grid, numbers, table, np.int32(len(orders)))
 
 
-@lru_cache
-def _as_tensors(orders: tuple[tuple[int, ...], ...]) -> tuple[tf.Tensor, tf.Tensor]:
-    return tf.constant(np.resize(orders, (_MOST_ORDERS, 4)), tf.int32), tf.constant(len(orders))
+@lru_cache(maxsize=256)
+def _prepared(process: Process, group_size: int, orders: tuple[tuple[int, ...], ...]) -> tuple[Any, ...]:
+    table = np.resize(np.array(orders, np.int32), (_MOST_ORDERS, 4))
+    return _tabulator(process.shape, group_size), process.numbers, table
 
 
 @lru_cache(maxsize=64)
-def _tabulator(process: Process, group_size: int) -> Callable[..., tf.Tensor]:
+def _tabulator(process: Process, group_size: int) -> Callable[..., Tabulated]:
     n_monomials = len(monomials(len(process.free_couplings)))
     n_parts = 2 if process.has_coulomb and process.diagrams != "CC03" else 1
 
-    def grouped(values: tf.Tensor) -> tf.Tensor:
-        """(..., points) to (groups, rows, group_size)."""
-        return tf.transpose(tf.reshape(values, [-1, values.shape[-1] // group_size, group_size]), [1, 0, 2])
-
-    def sums_of(
-        points: Points, grid: Grid, numbers: ProcessNumbers, orders: tf.Tensor, n_orders: tf.Tensor
-    ) -> tf.Tensor:
-        slow = grid.slow_masses[:, None], grid.slow_widths[:, None]
-        fast = grid.masses[:, None], grid.widths[:, None]
-
-        particles = tf.reshape(points.components[2:], [4, 4, -1])
-
-        def add_order(i: tf.Tensor, sums: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            momenta = [Vector(*tf.unstack(materialised(particles[orders[i, position]]))) for position in range(4)]
-            factor = materialised(process.factor(momenta, points.isr_score))
-            for parts in process.rates(points.beam_energies, momenta, *slow, numbers):
-                rates = (rate * factor if process.factors else rate for part in parts for rate in part)
-                sums = [total + rate for total, rate in zip(sums, rates, strict=True)]
-            return i + 1, sums
-
-        start = [tf.zeros([slow[0].shape[0], points.weights.shape[0]], tf.float64)] * (n_parts * n_monomials)
-        _, rates = tf.while_loop(lambda i, _: i < n_orders, add_order, (0, start))
-
-        s1, s2 = materialised(tuple(map(grouped, pair_masses(process.pair_order, points.momenta))))
-        slow_inverse = off_shellness(s1, s2, *process.resonance(*slow))
-        factors = [grouped(points.weights) / off_shellness(s1, s2, *process.resonance(*fast))]
-        if process.has_coulomb:
-            delta = coulomb(grouped(4 * points.beam_energies[0] * points.beam_energies[1]), s1, s2, *fast)
-            factors = [factors[0], factors[0] * delta] if n_parts == 2 else [factors[0] * (1 + delta)]
-        table = 0
-        for part, factor in enumerate(factors):
-            own = rates[part * n_monomials : (part + 1) * n_monomials]
-            numerators = tf.concat([grouped(rate) * slow_inverse for rate in own], 1)
-            table += tf.matmul(*materialised((factor, numerators)), transpose_b=True)
-        table = tf.reshape(table, [-1, fast[0].shape[0], n_monomials, slow[0].shape[0]])
-        return tf.reduce_sum(table * grid.interpolation[:, None, :], axis=-1)
-
     @kernel
-    def tabulator(
-        points: Points, grid: Grid, numbers: ProcessNumbers, orders: tf.Tensor, n_orders: tf.Tensor
-    ) -> tf.Tensor:
-        def piece(groups: tf.Tensor, *by_point: tf.Tensor) -> tf.Tensor:
-            components = materialised(
-                tf.reshape(tf.slice(rows, [0, groups[0], 0], [18, groups.shape[0], group_size]), [18, -1])
-            )
-            weights, *scores = (tf.reshape(a, [-1]) for a in by_point)
-            return sums_of(Points(components, weights, tuple(scores)), grid, numbers, orders, n_orders)
+    def tabulator(points: Points, grid: Grid, numbers: ProcessNumbers, orders: Array, n_orders: Array) -> Tabulated:
+        n_fast, n_slow = grid.interpolation.shape
+        slow = grid.slow_masses[:, None], grid.slow_widths[:, None]
 
-        rows = tf.reshape(points.components, [18, -1, group_size])
-        by_point = [tf.reshape(a, [-1, group_size]) for a in (points.weights, *points.isr_scores)]
-        arrays = 40 + 3 * n_parts * (grid.masses.shape[0] + n_monomials * grid.slow_masses.shape[0])
-        return in_pieces(piece, [tf.range(rows.shape[1]), *by_point], 8 * group_size * arrays)
+        def piece(groups: Array) -> tuple[Array, Array]:
+            start, size = groups[0] * group_size, groups.shape[0] * group_size
+
+            def rows(first: Array, n: int) -> list[Array]:
+                return tf.unstack(materialised(tf.slice(points.components, [first, start], [n, size])))
+
+            def add_order(i: Array, sums: list[Array], _: list[Array]) -> tuple[Array, ...]:
+                momenta = [Vector(*rows(2 + 4 * orders[i, position], 4)) for position in range(4)]
+                factor = materialised(process.factor(momenta, scores[0] if scores else None))
+                for parts in process.rates((electron, positron), momenta, *slow, numbers):
+                    rates = (rate * factor if process.factors else rate for part in parts for rate in part)
+                    sums = [total + rate for total, rate in zip(sums, rates, strict=True)]
+                return i + 1, sums, list(pair_masses(process.pair_order, momenta))
+
+            electron, positron = rows(0, 2)
+            weights, *scores = (tf.slice(a, [start], [size]) for a in (points.weights, *points.isr_scores))
+            zeros = [tf.zeros([n_slow, size], tf.float64)] * (n_parts * n_monomials), [0 * electron] * 2
+            _, rates, masses = tf.while_loop(lambda i, *_: i < n_orders, add_order, (0, *zeros))
+            sums = _sums(process, grid, group_size, rates, weights, 4 * electron * positron, *masses)
+            return sums, tf.reshape(weights * rates[0][n_slow // 2], [-1, group_size])
+
+        arrays = 40 + 3 * n_parts * (n_fast + n_monomials * n_slow)
+        return Tabulated(*in_pieces(piece, [tf.range(points.weights.shape[0] // group_size)], 8 * group_size * arrays))
 
     return tabulator
+
+
+def _sums(
+    process: Process, grid: Grid, group_size: int, rates: list[Array], weights: Array, s: Array, s1: Array, s2: Array
+) -> Array:
+    """From ``rates``, an array of (slow points, points) for each part and monomial, to the sums on the whole grid."""
+    n_fast, n_slow = grid.interpolation.shape
+    n_monomials = len(monomials(len(process.free_couplings)))
+    fast, slow = (grid.masses[:, None], grid.widths[:, None]), (grid.slow_masses[:, None], grid.slow_widths[:, None])
+    slow_inverse = off_shellness(s1, s2, *process.resonance(*slow))
+    numerators = [rate * slow_inverse * weights for rate in rates]
+    factors = [1 / off_shellness(s1, s2, *process.resonance(*fast))]
+    if process.has_coulomb:
+        delta = coulomb(s, s1, s2, *fast)
+        factors = [factors[0], factors[0] * delta] if len(rates) > n_monomials else [factors[0] * (1 + delta)]
+
+    if n_monomials == 1:  # a product of such small matrices is slow
+        terms = sum(
+            factor * sum(grid.interpolation[:, k, None] * numerator[k] for k in range(n_slow))
+            for factor, numerator in zip(factors, materialised(numerators), strict=True)
+        )
+        return tf.transpose(tf.reduce_sum(tf.reshape(materialised(terms), [n_fast, -1, group_size]), -1))[..., None]
+
+    def grouped(values: Array) -> Array:
+        """(rows, points) to (groups, rows, group_size)."""
+        return materialised(
+            tf.transpose(tf.reshape(materialised(values), [values.shape[0], -1, group_size]), [1, 0, 2])
+        )
+
+    table = 0
+    for part, factor in enumerate(factors):
+        own = tf.concat(numerators[part * n_monomials : (part + 1) * n_monomials], 0)
+        table += tf.matmul(grouped(factor), grouped(own), transpose_b=True)
+    return tf.reduce_sum(tf.reshape(table, [-1, n_fast, n_monomials, n_slow]) * grid.interpolation[:, None, :], axis=-1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from wzfit.backend.arrays import Array, arctan2, clip, cos, maximum, sin, sqrt
+from wzfit.backend.arrays import Array, arctan2, clip, cos_and_sin, maximum, sqrt
 from wzfit.backend.kernels import materialised
 
 Energies = tuple[Array, Array]  # of the electron and the positron
@@ -20,9 +20,7 @@ class Vector:
     @classmethod
     def along(cls, cos_theta: Array, phi: Array) -> Vector:
         """(1, unit vector)."""
-        turned = cos(phi), sin(phi)
-        # XLA would take them again at every use, which costs nothing only if they are the same along the last axis.
-        return cls.direction(cos_theta, *(turned if getattr(phi, "shape", ())[-1:] == (1,) else materialised(turned)))
+        return cls.direction(cos_theta, *materialised(cos_and_sin(phi)))
 
     @classmethod
     def direction(cls, cos_theta: Array, cos_phi: Array, sin_phi: Array) -> Vector:

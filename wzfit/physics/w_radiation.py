@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import math
 
-from wzfit.backend.arrays import Array, clip, log, maximum, sqrt
+from wzfit.backend.arrays import Array, clip, maximum, quick_log, sqrt
 from wzfit.physics.electroweak import ALPHA
 from wzfit.physics.vectors import Vector
 
@@ -26,9 +26,11 @@ def extra_exponent(minus: Vector, plus: Vector) -> Array:
     """Δ for the W⁻ and the W⁺, in any frame with the electron along +z and the positron along -z."""
     product = maximum(minus.dot(plus), 1e-6)
     velocity = sqrt(clip(1 - minus.mass2 * plus.mass2 / (product * product), 1e-12, 1 - 1e-12))
-    alone = log((1 + velocity) / (1 - velocity)) / (2 * velocity) - 1
+    alone = quick_log((1 + velocity) / (1 - velocity)) / (2 * velocity) - 1
     along, against = (minus.e - minus.z) * (plus.e + plus.z), (plus.e - plus.z) * (minus.e + minus.z)
-    return clip(2 * ALPHA / math.pi * (alone + log(maximum(along, 1e-30) / maximum(against, 1e-30))), -_MOST, _MOST)
+    return clip(
+        2 * ALPHA / math.pi * (alone + quick_log(maximum(along, 1e-30) / maximum(against, 1e-30))), -_MOST, _MOST
+    )
 
 
 def production_angle(minus: Vector, plus: Vector) -> tuple[Array, Array]:

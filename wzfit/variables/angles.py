@@ -31,7 +31,16 @@ class Angles(VariableSet):
         *direction(Particle.DECAY, 0, "2", "2"),
     )
     needs = "the four fermions of a W pair"
-    nodes = Nodes(outer=192, inner=2, stride=1, born=192, effort=(3, 2, 6), map_step=0.1, map_rays=3, map_inner=2)
+    nodes = Nodes(
+        outer=(192, 128, 192, 384),
+        inner=2,
+        stride=(1, 1, 1, 1),
+        tolerance=(0.002, 0.002, 0.002, 0.002),
+        born=192,
+        map_step=0.1,
+        map_rays=3,
+        map_inner=2,
+    )
     n_free = 2
 
     def roles(self, final_state: FinalState) -> tuple[int, ...] | None:

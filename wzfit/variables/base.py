@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from wzfit.backend.arrays import Array
 from wzfit.physics.final_state import FinalState
 from wzfit.physics.radiation import Span
 from wzfit.physics.vectors import Vector
 from wzfit.variables.observable import Kind, Observable, Particle, find, jet_directions
+
+TUNED_ENERGIES = 161, 190, 240, 365
+ByEnergy = tuple[Any, Any, Any, Any]
 
 
 class Solution(NamedTuple):
@@ -27,16 +30,17 @@ class Peak(NamedTuple):
 
     pole: Array
     width: Array
+    in_jets: Vector | tuple[()] = ()  # photons that two jets hold, and that do not count in their pair's mass
 
 
 class Nodes(NamedTuple):
     """The size of an event's integral at the default accuracy; see ``wzfit.integrate.rule``."""
 
-    outer: int  # pairs (x1, x2)
+    outer: ByEnergy  # pairs (x1, x2)
     inner: int  # values of the free numbers for each pair
-    stride: int  # one pair in so many gets amplitudes
-    born: int  # values of the free numbers without ISR
-    effort: tuple[float, float, float]  # how many times as many nodes it takes at 161, 240 and 365 GeV as at 190
+    stride: ByEnergy  # one pair in so many gets amplitudes
+    tolerance: ByEnergy  # the relative variance above which an event gets more nodes
+    born: int  # values of the free numbers without ISR, at 190 GeV
     map_step: float  # in ln x, of the grid of ``wzfit.integrate.importance``
     map_rays: int
     map_inner: int

@@ -16,13 +16,23 @@ from wzfit.variables.base import Nodes, Peak, Solution, VariableSet, direction_o
 from wzfit.variables.observable import jet
 
 _COPLANAR = 1e-12
+_SOFTEST = 1e-6  # GeV; nodes gather at the start of a span, where rounding decides the sign of an energy
 
 
 class FourJets(VariableSet):
     name = "2"
     typed = tuple(angle for role in range(4) for angle in jet(role, role + 1))
     needs = "four jets"
-    nodes = Nodes(outer=384, inner=1, stride=12, born=1, effort=(1, 1.5, 3), map_step=0.025, map_rays=9, map_inner=1)
+    nodes = Nodes(
+        outer=(192, 192, 192, 384),
+        inner=1,
+        stride=(6, 6, 6, 12),
+        tolerance=(0.005, 0.005, 0.005, 0.005),
+        born=1,
+        map_step=0.025,
+        map_rays=9,
+        map_inner=1,
+    )
     n_free = 0
     discrete = True
 
@@ -35,7 +45,7 @@ class FourJets(VariableSet):
     def solve(self, observables: Sequence[Array], total: Vector, free: Sequence[Array], peak: Peak) -> Solution:
         jets = _Jets(observables)
         e1, e2, e3, e4 = energies = jets.energies(total)
-        exists = (abs(jets.determinant) > _COPLANAR) & (minimum(minimum(e1, e2), minimum(e3, e4)) > 0)
+        exists = (abs(jets.determinant) > _COPLANAR) & (minimum(minimum(e1, e2), minimum(e3, e4)) > _SOFTEST)
         jacobian = e1 * e2 * e3 * e4 / (16 * maximum(abs(jets.determinant), _COPLANAR))
         return Solution([n * e for n, e in zip(jets.directions, energies, strict=True)], jacobian, exists)
 

@@ -19,7 +19,16 @@ from wzfit.variables.semileptonic import Semileptonic
 class HadronicEnergy(Semileptonic):
     name = "1b"
     typed = (*Semileptonic.typed, HADRONIC_ENERGY)
-    nodes = Nodes(outer=128, inner=2, stride=4, born=2, effort=(0.75, 2, 8), map_step=0.03, map_rays=7, map_inner=2)
+    nodes = Nodes(
+        outer=(128, 128, 128, 256),
+        inner=2,
+        stride=(4, 4, 4, 4),
+        tolerance=(0.005, 0.005, 0.005, 0.005),
+        born=2,
+        map_step=0.03,
+        map_rays=7,
+        map_inner=2,
+    )
     discrete = True
     normalisation_points = 2**19
 

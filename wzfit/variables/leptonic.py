@@ -14,7 +14,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from wzfit.backend.arrays import Array, arctan, clip, log, maximum, sqrt, where
+from wzfit.backend.arrays import Array, arctan, clip, maximum, quick_log, sqrt, where
 from wzfit.backend.kernels import materialised
 from wzfit.physics.complex_pairs import Complex
 from wzfit.physics.final_state import FinalState, partner
@@ -29,7 +29,16 @@ class Leptonic(VariableSet):
     name = "3"
     typed = (*lepton(0, "1"), *lepton(2, "2"))
     needs = "two charged leptons and two neutrinos"
-    nodes = Nodes(outer=192, inner=4, stride=1, born=768, effort=(0.7, 4, 32), map_step=0.035, map_rays=7, map_inner=8)
+    nodes = Nodes(
+        outer=(96, 256, 384, 768),
+        inner=4,
+        stride=(1, 1, 1, 1),
+        tolerance=(0.001, 0.0007, 0.0003, 0.00014),
+        born=768,
+        map_step=0.025,
+        map_rays=4,
+        map_inner=8,
+    )
     n_free = 2
     exact = True
     normalisation_points = 2**22
@@ -55,7 +64,7 @@ class Leptonic(VariableSet):
         # Where the two W's cannot both be on shell, the map in s1 widens to reach the values at which the second is.
         cosine = clip(peak.pole / maximum(half2, 1e-12) - 1, -1.0, 1.0)
         gap = abs(half1 * (1 - cosine * cos_alpha) - peak.pole) - half1 * sin_alpha * sqrt(1 - cosine * cosine)
-        width = materialised(1.1 * peak.width + maximum(gap, 0.0) / 2)
+        width = materialised(peak.width + maximum(gap, 0.0) / 2)
         offset, ds1 = cauchy(u_mass, -peak.pole, 2 * half1 - peak.pole, width)
         cos_theta = 1 - (peak.pole + offset) / half1
         sin_theta = sqrt(maximum(1 - cos_theta * cos_theta, 0.0))
@@ -97,7 +106,7 @@ def _mean_over_sphere(a: Complex, b: Complex, cosine: Array) -> Array:
     root = (a * a + b * b - a * b * (2 * cosine) + Complex(cosine * cosine - 1)).root()  # of P² - uv
     upper, lower = (p + root) * u.conjugate(), (p - root) * u.conjugate()
     angle = arctan(upper.im, upper.re) - arctan(lower.im, lower.re)
-    return Complex(log(upper.dot(upper) / lower.dot(lower)) / 2, angle).dot(root) / (2 * root.dot(root))
+    return Complex(quick_log(upper.dot(upper) / lower.dot(lower)) / 2, angle).dot(root) / (2 * root.dot(root))
 
 
 def _axes(l1: Vector, l2: Vector, q: Vector, mass: Array) -> tuple[Vector, Vector, Vector, Array, Array]:

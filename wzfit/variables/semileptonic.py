@@ -29,7 +29,16 @@ class Semileptonic(VariableSet):
     name = "1a"
     typed: ClassVar[tuple[Observable, ...]] = (*observable.lepton(0), *observable.jet(2, 1), *observable.jet(3, 2))
     needs = "a charged lepton, its neutrino and two jets"
-    nodes = Nodes(outer=256, inner=4, stride=4, born=384, effort=(1, 3, 8), map_step=0.04, map_rays=6, map_inner=4)
+    nodes = Nodes(
+        outer=(128, 256, 256, 512),
+        inner=4,
+        stride=(4, 4, 2, 2),
+        tolerance=(0.005, 0.005, 0.0025, 0.0018),
+        born=384,
+        map_step=0.03,
+        map_rays=5,
+        map_inner=4,
+    )
     n_free = 1
     normalisation_points = 2**20
 
@@ -48,18 +57,15 @@ class Semileptonic(VariableSet):
 
     def solve(self, observables: Sequence[Array], total: Vector, free: Sequence[Array], peak: Peak) -> Solution:
         lepton, n1, n2 = self.measured(observables)
-        curve = _Curve(lepton, n1, n2, total)
+        curve = _Curve(lepton, n1, n2, total, peak.in_jets)
         r, root_r = curve.r, sqrt(curve.r)
-        mean_pull = sqrt(curve.pull1 * curve.pull2)
-        hadronic = _PeakMap.of(peak, curve.scale * (1 - r) * (1 - r), -4 * curve.scale * r, 1.0, root_r)
-        centre = sqrt(curve.pull2 / mean_pull)
-        leptonic = _PeakMap.of(peak, curve.offset + 2 * r * mean_pull, 4 * r * mean_pull, centre, root_r)
+        hadronic, leptonic = (_PeakMap.of(peak, mass, root_r) for mass in (curve.hadronic, curve.leptonic))
 
         u, *_ = free
         is_hadronic = u < 0.5
         own = TwinPeaks(*(where(is_hadronic, a, b) for a, b in zip(hadronic.peaks, leptonic.peaks, strict=True)))
         v = own.sample(1 - abs(2 * u - 1))
-        half = materialised(where(is_hadronic, 1.0, centre) * (v + sqrt(1 + v * v)))  # exp(η/2)
+        half = materialised(where(is_hadronic, hadronic.centre, leptonic.centre) * (v + sqrt(1 + v * v)))  # exp(η/2)
         inverse = 1 / half
         e1, e2 = materialised((curve.most1 * (1 - r * half * half), curve.most2 * (1 - r * inverse * inverse)))
         first, second = n1 * e1, n2 * e2
@@ -69,32 +75,52 @@ class Semileptonic(VariableSet):
 
     def estimate(self, observables: Sequence[Array], total: Vector, peak: Peak) -> Array:
         """The leptonic Breit-Wigner at the two complex poles, e^η = C ± √(C² - 1), of the hadronic one."""
-        curve = _Curve(*self.measured(observables), total)
-        r = curve.r
-        cosh = Complex(curve.scale * (1 + r * r) - peak.pole, peak.width) * (0.5 / (curve.scale * r))
+        curve = _Curve(*self.measured(observables), total, peak.in_jets)
+        hadronic, leptonic = curve.hadronic, curve.leptonic
+        cosh = Complex(peak.pole - hadronic.offset, peak.width) * (0.5 / hadronic.size)
         sinh = (cosh * cosh - Complex(1)).root()
+        turn = hadronic.centre / leptonic.centre
         found = 0.0
         for sign in (1, -1):
-            s = (cosh * (curve.pull1 + curve.pull2) + sinh * (sign * (curve.pull1 - curve.pull2))) * r
-            gap, width = s.re + curve.offset - peak.pole, abs(s.im) + peak.width
+            s = (cosh * (turn + 1 / turn) + sinh * (sign * (turn - 1 / turn))) * leptonic.size
+            gap, width = s.re + leptonic.offset - peak.pole, abs(s.im) + peak.width
             found += width / (gap * gap + width * width)
-        return where(curve.exists, found / (curve.scale * r * sqrt(sinh.dot(sinh))), 0.0)
+        return where(curve.exists, found / (abs(hadronic.size) * sqrt(sinh.dot(sinh))), 0.0)
+
+
+class _PairMass(NamedTuple):
+    """The squared mass ``offset + 2 size cosh(η - η0)``."""
+
+    offset: Array
+    size: Array
+    centre: Array  # exp(η0)
+
+    @classmethod
+    def of(cls, offset: Array, factor: Array, rising: Array, falling: Array) -> _PairMass:
+        """From ``offset + factor (rising e^η + falling e^-η)``."""
+        rising, falling = maximum(rising, 1e-6), maximum(falling, 1e-6)
+        mean = sqrt(rising * falling)
+        return cls(offset, factor * mean, falling / mean)
 
 
 class _Curve:
-    """The jets have the squared mass scale (1 + r² - 2r cosh η), the leptons offset + r (pull1 e^η + pull2 e^-η)."""
+    """The solutions, and the masses of the two pairs along them."""
 
-    def __init__(self, lepton: Vector, n1: Vector, n2: Vector, total: Vector) -> None:
+    def __init__(self, lepton: Vector, n1: Vector, n2: Vector, total: Vector, in_jets: Vector | tuple[()]) -> None:
         q = total - lepton
         q2, a, b = q.mass2, q.dot(n1), q.dot(n2)
         self.exists = (q2 > 0) & (q.e > 0)
         self.c = maximum(n1.dot(n2), 1e-7)  # collinear jets are a regular point, which these formulas only approach
         inverse_c = 1 / self.c
-        self.most1, self.most2, self.scale = b * inverse_c, a * inverse_c, 2 * a * b * inverse_c
-        self.r = sqrt(clip(1 - q2 / self.scale, 1e-12, 1 - 1e-12))
-        self.pull1 = 2 * self.most1 * maximum(lepton.dot(n1), 1e-6)
-        self.pull2 = 2 * self.most2 * maximum(lepton.dot(n2), 1e-6)
-        self.offset = 2 * lepton.dot(q) - self.pull1 - self.pull2
+        self.most1, self.most2, scale = b * inverse_c, a * inverse_c, 2 * a * b * inverse_c
+        self.r = r = sqrt(clip(1 - q2 / scale, 1e-12, 1 - 1e-12))
+        pull1, pull2 = 2 * self.most1 * lepton.dot(n1), 2 * self.most2 * lepton.dot(n2)
+        self.leptonic = _PairMass.of(2 * lepton.dot(q) - pull1 - pull2, r, pull1, pull2)
+        self.hadronic = _PairMass(scale * (1 + r * r), -scale * r, 1.0)
+        if in_jets:
+            held1, held2 = 2 * self.most1 * in_jets.dot(n1), 2 * self.most2 * in_jets.dot(n2)
+            offset = self.hadronic.offset + in_jets.mass2 - held1 - held2
+            self.hadronic = _PairMass.of(offset, -r, scale - held1, scale - held2)
 
 
 class _PeakMap(NamedTuple):
@@ -103,9 +129,9 @@ class _PeakMap(NamedTuple):
     inverse_centre: Array
 
     @classmethod
-    def of(cls, peak: Peak, extremum: Array, curvature: Array, centre: Array, root_r: Array) -> _PeakMap:
-        """For the squared mass ``extremum + curvature v²``."""
-        peaks = TwinPeaks.at(Complex(peak.pole - extremum, peak.width) * (1 / curvature))
+    def of(cls, peak: Peak, mass: _PairMass, root_r: Array) -> _PeakMap:
+        peaks = TwinPeaks.at(Complex(peak.pole - mass.offset - 2 * mass.size, peak.width) * (0.25 / mass.size))
+        centre = sqrt(mass.centre)
         inverse, inverse_root = 1 / centre, 1 / root_r
         lower, upper = root_r * inverse - inverse_root * centre, inverse_root * inverse - root_r * centre
         return cls(peaks.between(lower / 2, upper / 2), centre, inverse)
