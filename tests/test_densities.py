@@ -72,7 +72,7 @@ def test_the_series_is_the_direct_integral_on_the_same_nodes():
     density, exact = model().density(values), model(**values).density()
     centre = density.expansion.grid((0, 0))
     grid = exact.expansion.grid((0, 0))._replace(central_mass=centre.central_mass, central_width=centre.central_width)
-    direct = integrate_events(exact.measurement, Effort(1.5, 0), grid, rows)[:, 0, 0]
+    direct = integrate_events(exact.measurement, Effort(1.0, 0), grid, rows)[:, 0, 0]
     np.testing.assert_allclose(density.differential(rows, np.array(list(values.values()))), direct, rtol=1e-3)
     assert density.cross_section(np.array(list(values.values()))) == pytest.approx(
         exact.cross_section(NOTHING), rel=1e-3

@@ -8,8 +8,10 @@ folder, which is filled from wzfit's cache before the first call and emptied int
 from __future__ import annotations
 
 import os
+import queue
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +28,7 @@ from wzfit.storage.environment import platform_digest
 
 Run = Callable[..., list[np.ndarray]]
 
+_PATIENCE = 0.2  # seconds, about as long as a session takes to start
 _EMPTY = "wzfit_empty"  # a function that does nothing
 
 _programs: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
@@ -42,13 +45,13 @@ class Program:
     """Takes the flat arguments of a graph and returns its flat outputs.
 
     XLA runs a kernel on its device's threads. Sharing one call among several costs 40% more CPU time than giving each
-    its own batch. So a session has one thread, and there are as many sessions as calls at a time.
+    its own batch. So a session has one thread, and another is started whenever calls have waited for long enough.
     """
 
     def __init__(self, graph: Graph, digest: str) -> None:
         self._graph, self._digest = graph, digest
         self._code: dict[str, bytes] | None = None
-        self._idle: list[Run] = []
+        self._idle, self._patience = queue.SimpleQueue[Run](), _PATIENCE
         self._lock = threading.Lock()
 
     @classmethod
@@ -59,17 +62,21 @@ class Program:
             program = _programs.setdefault(digest, cls(graph, digest))
         with program._lock:
             if program._code is None:
-                program._idle.append(program._start(example))
+                program._idle.put(program._start(example))
         return program
 
     def __call__(self, *arguments: np.ndarray) -> list[np.ndarray]:
+        start = time.perf_counter()
         try:
-            run = self._idle.pop()
-        except IndexError:
+            run = self._idle.get(timeout=max(self._patience, 0.0))
+            self._patience -= time.perf_counter() - start
+        except queue.Empty:
+            self._patience = _PATIENCE
             run = self._start(arguments)
-        outputs = run(*arguments)
-        self._idle.append(run)
-        return outputs
+        try:
+            return run(*arguments)
+        finally:
+            self._idle.put(run)
 
     def _start(self, example: Sequence[np.ndarray]) -> Run:
         """Another session, with the machine code that is known."""

@@ -131,6 +131,8 @@ class Undone(NamedTuple):
 class Smearing(Effect, ABC):
     """Changes observables at random, by a transfer function T. It adds dimensions to each event's integral."""
 
+    stays_in_range: ClassVar[bool] = False  # no observable leaves the range that it has without the smearing
+
     @abstractmethod
     def dimensions(self, observables: Sequence[Observable]) -> int: ...
 

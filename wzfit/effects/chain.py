@@ -47,6 +47,10 @@ class Chain:
         return math.prod(max((effort.get(kind, 1) for effort in efforts), default=1) for kind in Kind)
 
     @property
+    def stays_in_range(self) -> bool:
+        return all(effect.stays_in_range for effect in self.smearings)
+
+    @property
     def dilution(self) -> float:
         return max((effect.dilution(self.observables) for effect in self.smearings), default=1.0)
 

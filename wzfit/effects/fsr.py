@@ -19,7 +19,7 @@ from wzfit.backend.arrays import Array, clip, exp, maximum, minimum, quick_log, 
 from wzfit.effects.base import DERIVED, Columns, Smearing, Undone, Uniforms, check_range
 from wzfit.effects.jet_pair import with_added
 from wzfit.physics.electroweak import ALPHA, LEPTON_MASSES, M_W
-from wzfit.physics.final_state import FinalState
+from wzfit.physics.final_state import MUON, FinalState
 from wzfit.physics.vectors import Vector
 from wzfit.variables.base import VariableSet
 from wzfit.variables.observable import Kind, Observable, Particle, find
@@ -27,6 +27,7 @@ from wzfit.variables.observable import Kind, Observable, Particle, find
 # The W's width does not resolve smaller losses. The integral sets them to zero, which keeps every solution, and makes
 # up for their mean by a factor 1 + (_SOFT/y)² on the others.
 _SOFT = 4e-3
+_WIDE_CONE = 0.05  # from here on, a muon's mass changes b by less than 0.5% at 20 GeV, and an electron can borrow it
 # ``hard_shares`` of the integrals that add up to an event's density, by the number of leptons
 _TERMS: dict[int, list[tuple[float, ...]]] = {1: [(0.0,), (1.0,)], 2: [(0.0, 0.0), (1.0, 0.0), (0.5, 1.0)]}
 
@@ -45,6 +46,7 @@ class FSR(Smearing):
     jets_of: VariableSet | None = field(default=None, metadata=DERIVED)  # the set, if its jets take the photon
 
     needs = "Final-state radiation (fsr) acts on the energies of leptons, which only sets 1a, 1b and 3 have."
+    stays_in_range = True
 
     def __post_init__(self) -> None:
         if self.fsr not in (None, "bare", "dressed"):
@@ -59,6 +61,8 @@ class FSR(Smearing):
 
     def on(self, final_state: FinalState) -> FSR:
         masses = tuple(LEPTON_MASSES[abs(final_state.particles[position])] for position in final_state.leptons)
+        if self.fsr == "dressed" and self.dressing_cone >= _WIDE_CONE:  # the flavours then share their kernels
+            masses = tuple(max(mass, LEPTON_MASSES[MUON]) for mass in masses)
         return replace(self, masses=masses, hard_shares=(0.5,) * len(masses))
 
     def pieces(self, variables: VariableSet, alone: bool) -> list[tuple[VariableSet, Smearing]]:

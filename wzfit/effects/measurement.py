@@ -132,15 +132,16 @@ class Measurement:
     @property
     def accepts_everything(self) -> bool:
         whole = tuple(self.variables.limits(self.beams.sqrt_s).values())
-        exact = not (self.beams.spectrum or self.chain.smearings or self.chain.rescalings)
+        exact = self.chain.stays_in_range and not (self.beams.spectrum or self.chain.rescalings)
         return exact and self.acceptance == Acceptance(self.variables.observables, whole)
 
     @property
     def accepts_nearly_everything(self) -> bool:
         """Unlike ``accepts_everything``, this outlasts a small change of √s or of a scale."""
-        if self.beams.spectrum or self.chain.smearings or self.acceptance.selection or self.acceptance.efficiency:
+        acceptance = self.acceptance
+        if self.beams.spectrum or not self.chain.stays_in_range or acceptance.selection or acceptance.efficiency:
             return False
-        for observable, (lower, upper) in zip(self.variables.typed, self.acceptance.box, strict=True):
+        for observable, (lower, upper) in zip(self.variables.typed, acceptance.box, strict=True):
             least, most = observable.limits(self.beams.sqrt_s)
             if lower > least or upper < most * (1 - _NEAR_THE_END * (observable.kind is Kind.ENERGY)):
                 return False

@@ -27,7 +27,7 @@ from wzfit.variables.observable import HADRONIC_ENERGY, Kind, Observable, Partic
 from wzfit.variables.semileptonic import Semileptonic
 
 _TYPICAL_JET_ENERGY = 38.0  # low, so that the draws are wide enough for most jets
-_DILUTING_ANGLE = 0.011  # the width of a jet's direction that doubles the nodes needed
+_DILUTING_ANGLE = 0.013  # the width of a jet's direction that doubles the nodes needed
 _CORE = 0.8  # GeV: the residual of E_h at which core and tail are equal
 
 

@@ -30,6 +30,7 @@ class Taus(Smearing):
     tau_ratio: float = 0.0
 
     needs = "Tau decays (tau_ratio) can join an electron or muon channel in set 1a or 1b only."
+    stays_in_range = True
 
     def __post_init__(self) -> None:
         check_range("tau_ratio", self.tau_ratio, 0, 1, "τ → ℓνν gives about 0.176, a 15% share.")

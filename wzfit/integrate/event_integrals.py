@@ -7,8 +7,8 @@ where the free numbers u and the Jacobian J are those of the variable set.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -73,74 +73,97 @@ def _for_z_peaks(process: Process) -> int:
 def _integrate(label: str, measurement: Measurement, effort: Effort, grid: Grid, events: np.ndarray) -> np.ndarray:
     """Each integral is done once. It is then repeated where its variance is large beside the event's whole density."""
     integrals = [
-        _Integral(label, factor, part, place, grid, events, effort.seed)
+        _Integral(factor, part, place, grid, events, effort.seed)
         for factor, part in measurement.parts
         for place in placements(part, effort.nodes)
     ]
-    densities = sum((integral.tables[:, :, len(grid.masses) // 2, 0].sum(axis=0) for integral in integrals), 1e-300)
-    for integral in integrals * effort.refines:
-        integral.refine(densities, effort.nodes)
+    _run(f"Integrating {label}", [integral.first_batches() for integral in integrals])
+    if effort.refines:
+        densities = np.sum([integral.densities.sum(axis=0) for integral in integrals], axis=0)
+        _run(f"Refining {label}", [integral.further_batches(densities, effort.nodes) for integral in integrals])
     return sum((integral.tables.sum(axis=0) for integral in integrals), np.zeros(()))
+
+
+def _run(task: str, by_integral: list[list[_Batch]]) -> None:
+    """The integrals take turns, so that their kernels compile side by side."""
+    queue = [batch for turn in zip_longest(*by_integral) for batch in turn if batch]
+    results = batches.in_threads(task, lambda batch: batch.integral.integrate(batch), queue, len(queue))
+    for batch, result in zip(queue, results, strict=True):
+        batch.integral.add(batch, *result)
+
+
+class _Batch(NamedTuple):
+    integral: _Integral
+    rows: np.ndarray
+    copies: np.ndarray  # which copy of the lattice each row gets
 
 
 class _Integral:
     """Each pairing of the jets of each event is a row of the kernels."""
 
     def __init__(
-        self, label: str, factor: float, part: Measurement, place: Placement, grid: Grid, events: np.ndarray, seed: int
+        self, factor: float, part: Measurement, place: Placement, grid: Grid, events: np.ndarray, seed: int
     ) -> None:
-        self._label, self._process, self._place, self._grid = label, part.process, place, grid
+        self._process, self._place, self._grid = part.process, place, grid
         beams, nodes = part.integrated_beams, place.variables.nodes
         self._collider = Collider(beams.numbers, ImportanceMap.of(beams, nodes.map_step, nodes.map_rays))
+        self._resonance = Resonance.of(part.process, grid)
         self._tolerance = at_energy(nodes.tolerance, beams) / place.chain.dilution
         self._tolerance *= _SMEARED_TOLERANCE if place.chain.dimensions else 1
-        self._resonance = Resonance.of(part.process, grid)
         pairings, self._swaps = _pairings_and_swaps(part)
         columns = list(_in_standard_order(part, events.T))
         observables = np.hstack([part.relabelled(columns, pairing) for pairing in pairings])
         unscaled, jacobian = part.chain.unscaled(list(observables), part.jet_pairs)
         self._rows, self._shifts = np.transpose(unscaled), shifts_of(part.variables, observables, seed)
-        self._scales = np.reshape(factor / len(part.assignments) * jacobian, (-1, 1, 1))
+        self._scales = np.reshape(factor / len(part.assignments) * jacobian, (-1, 1))
 
         n_rows, depth = len(self._rows), len(monomials(len(part.process.free_couplings)))
         self._shape = len(pairings), len(events), len(grid.masses), depth
-        self._sums, self._controls = np.empty((n_rows, *self._shape[2:])), np.empty((n_rows, 2, len(grid.masses)))
-        self._copies, self._variances = np.ones(n_rows, dtype=int), np.empty(n_rows)
-        for rows, *found in self._batches("Integrating", np.arange(n_rows), np.zeros(n_rows, dtype=int)):
-            self._sums[rows], self._controls[rows], self._variances[rows] = found
+        self._sums, self._controls = np.zeros((n_rows, *self._shape[2:])), np.zeros((n_rows, 2, len(grid.masses)))
+        self._copies, self._variances = np.ones(n_rows, dtype=int), np.zeros(n_rows)
 
     @property
     def tables(self) -> np.ndarray:
         """(pairings, events, grid points, monomials)."""
-        whole, part = self._controls.transpose(1, 0, 2)[..., None]
-        ratios = np.divide(whole, part, out=np.zeros_like(whole), where=part != 0)
-        return (self._sums * (ratios * self._scales / self._copies[:, None, None])).reshape(self._shape)
+        return (self._sums * self._factors[..., None]).reshape(self._shape)
 
-    def refine(self, densities: np.ndarray, effort: float) -> None:
-        """Add shifted copies of the lattice."""
-        shares = (self.tables[:, :, self._shape[2] // 2, 0] / densities).ravel()
+    @property
+    def densities(self) -> np.ndarray:
+        """(pairings, events), in the middle of the grid."""
+        middle = self._shape[2] // 2
+        return (self._sums[:, middle, 0] * self._factors[:, middle]).reshape(self._shape[:2])
+
+    @property
+    def _factors(self) -> np.ndarray:
+        whole, part = self._controls.transpose(1, 0, 2)
+        return np.divide(whole, part, out=np.zeros_like(whole), where=part != 0) * self._scales / self._copies[:, None]
+
+    def first_batches(self) -> list[_Batch]:
+        return self._batches(np.arange(len(self._rows)), 0 * self._copies)
+
+    def further_batches(self, densities: np.ndarray, effort: float) -> list[_Batch]:
+        """On shifted copies of the lattice."""
+        shares = (self.densities / (densities + 1e-300)).ravel()
         excess = shares * shares * self._variances * effort / self._tolerance
         self._copies = np.clip(np.round(np.nan_to_num(excess) ** _POWER), 1, MOST_COPIES).astype(int)
         again = np.repeat(np.arange(len(shares)), self._copies - 1)
-        copies = 1 + np.arange(len(again)) - np.searchsorted(again, again)
-        for rows, sums, controls, _ in self._batches("Refining", again, copies):
-            np.add.at(self._sums, rows, sums)
-            np.add.at(self._controls, rows, controls)
+        return self._batches(again, 1 + np.arange(len(again)) - np.searchsorted(again, again))
 
-    def _batches(self, task: str, rows: np.ndarray, copies: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        """Parts of ``rows``, each with its sums, its control variate and its relative variance."""
+    def add(self, batch: _Batch, sums: np.ndarray, controls: np.ndarray, variances: np.ndarray) -> None:
+        rows, starts = np.unique(batch.rows, return_index=True)
+        self._sums[rows] += np.add.reduceat(sums, starts) if batch.copies[0] else sums
+        self._controls[rows] += np.add.reduceat(controls, starts) if batch.copies[0] else controls
+        self._variances[batch.rows] = variances
+
+    def _batches(self, rows: np.ndarray, copies: np.ndarray) -> list[_Batch]:
         size = self._place.rule.batch
-        offsets = self._place.copy_shifts if copies.any() else np.zeros((1, 1))
+        return [_Batch(self, rows[k : k + size], copies[k : k + size]) for k in range(0, len(rows), size)]
 
-        def integrate(start: int) -> tuple[np.ndarray, ...]:
-            own = rows[start : start + size]
-            return own, *self._batch(self._rows[own], self._shifts[own] + offsets[copies[start : start + size]])
-
-        starts = range(0, len(rows), size)
-        return batches.in_threads(f"{task} {self._label}", integrate, starts, len(starts))
-
-    def _batch(self, rows: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The variance is the one that the outer nodes would give if they were random. The lattice does far better."""
+    def integrate(self, batch: _Batch) -> tuple[np.ndarray, ...]:
+        """The sums, the control variate, and the relative variance that the outer nodes would give if random."""
+        rows, shifts = self._rows[batch.rows], self._shifts[batch.rows]
+        if batch.copies[0]:
+            shifts = shifts + self._place.copy_shifts[batch.copies]
         rule, n = self._place.rule, len(rows)
         points, control = self._place(rows, shifts, self._collider, self._resonance)
         sums, terms = tabulate(self._process, points, self._grid, rule.group, self._swaps)

@@ -63,7 +63,7 @@ class Placement:
         joined = tf.nest.map_structure(lambda *parts: np.concatenate(parts, -1), *points) if points[1:] else points[0]
         return joined, ControlVariate(*(np.concatenate(parts)[: len(shifts)] for parts in zip(*controls, strict=True)))
 
-    @property
+    @cached_property
     def copy_shifts(self) -> np.ndarray:
         return self.rule.copy_shifts(self.variables, self.chain.dimensions + self.beams.dimensions)
 

@@ -134,9 +134,9 @@ class Density:
         generators = [generator_of(part, m_w, gamma_w, tuple(monomials), compiled) for _, part in parts]
         if len(parts) == 1:
             return generators[0].generate(n, random).rows.T
-        rates = np.array(
-            [factor * generator.cross_section for (factor, _), generator in zip(parts, generators, strict=True)]
-        )
+        rates = np.array([factor for factor, _ in parts])
+        if not all(part.accepts_everything and part.process == self.measurement.process for _, part in parts):
+            rates *= [generator.cross_section for generator in generators]
         counts = random.multinomial(n, rates / rates.sum())
         return random.permutation(
             np.concatenate([g.generate(k, random).rows.T for g, k in zip(generators, counts, strict=True)])
@@ -163,9 +163,7 @@ class Density:
 
     @property
     def _effort(self) -> Effort:
-        expansion = self.expansion
-        for_width = 1.5 if expansion.gamma_w == "free" else 1.0  # events say less about Γ_W than about M_W
-        return Effort(expansion.accuracy * expansion.narrowness**2 * for_width, self.seed)
+        return Effort(self.expansion.accuracy * self.expansion.narrowness**2, self.seed)
 
     @property
     def _sobol(self) -> tuple[int, int, int]:

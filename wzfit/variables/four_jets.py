@@ -26,7 +26,7 @@ class FourJets(VariableSet):
     nodes = Nodes(
         outer=(192, 192, 192, 384),
         inner=1,
-        stride=(6, 6, 6, 12),
+        stride=(6, 6, 6, 6),
         tolerance=(0.005, 0.005, 0.005, 0.005),
         born=1,
         map_step=0.025,
