@@ -1,12 +1,18 @@
 """A large sample's likelihood is summed in chunks. Here few events are kept, so that a small sample counts as large."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
-from samples import MUON, PLAIN, generated, model
+import uproot
+from click.testing import CliRunner
+from samples import M_W, MUON, PLAIN, generated, model
 
 import wzfit
+from wzfit.cli import main
+from wzfit.events import excerpt, reader
 from wzfit.inference import large_samples
 
 
@@ -55,3 +61,65 @@ def test_a_minimum_far_from_the_kept_events_is_found_with_every_table(monkeypatc
     monkeypatch.setattr(large_samples, "_TRUSTED", 0.0)
     whole, summed = both_ways(monkeypatch, events_of(generated(model(), 7000)), checks=False)
     assert summed.parameters == whole.parameters
+
+
+@pytest.fixture
+def in_pieces(monkeypatch):
+    """Returns the largest number of events that one read has given so far."""
+    for module, name, value in (excerpt, "PIECE", 2500), (excerpt, "KEPT", 3000), (large_samples, "KEPT", 3000):
+        monkeypatch.setattr(module, name, value)
+    sizes, check = [], reader.check
+    monkeypatch.setattr(reader, "check", lambda raw, *others: (sizes.append(raw.n_read), check(raw, *others)))
+    return lambda: max(sizes)
+
+
+def table_of(n, seed=1):
+    """Two channels, the second of which is in the last rows alone."""
+    frame = pd.DataFrame(generated(model(), n, seed=seed), columns=wzfit.space("1a", 190.0).obs)
+    frame["lep_pdg"] = np.where(np.arange(n) < 0.6 * n, 13, -13)
+    frame.loc[frame.lep_pdg < 0, ["cos_l", "cos_j1", "cos_j2"]] *= -1
+    return frame
+
+
+TABLES = {"sqrt_s": 190.0, "jets": "partons"}
+FOLDED = PLAIN | {"fold": True, "cuts": {"cos_l": (-0.95, 0.95)}, "checks": False}
+
+
+def test_files_read_in_pieces_give_the_fit_of_the_files_read_whole(tmp_path, request):
+    frame, paths = table_of(14_000), [tmp_path / name for name in ("a.parquet", "b.csv", "c.root")]
+    frame["weight"] = np.random.default_rng(1).uniform(0.5, 1.5, len(frame))
+    frame[:7000].to_parquet(paths[0], row_group_size=1000)
+    frame[7000:9000].to_csv(paths[1], index=False)
+    with uproot.recreate(paths[2]) as file:
+        file.mktree("events", dict(frame.dtypes)).extend({name: frame[name][9000:].to_numpy() for name in frame})
+    events = wzfit.read(paths, **TABLES)
+    whole, most_read = wzfit.fit(events, **FOLDED), request.getfixturevalue("in_pieces")
+    sample = wzfit.Sample(paths, **TABLES)
+    summed = wzfit.fit(sample, **FOLDED)
+    assert_alike(whole, summed)
+    assert (summed.n_read, summed.notes, most_read()) == (14_000, whole.notes, 2500)
+    assert summed.skipped["outside the limits"] > 500
+    assert len(sample.events) < 4000
+    options = {name: x for name, x in FOLDED.items() if name != "checks"}
+    for read, loaded in zip(*(wzfit.Analysis(s, **options).experiment.datasets for s in (events, sample)), strict=True):
+        np.testing.assert_array_equal(loaded.loaded().index, read.index)
+        np.testing.assert_array_equal(loaded.loaded().rows, read.rows)
+
+
+def test_the_command_reads_in_pieces_and_names_a_bad_event(tmp_path, in_pieces):
+    frame, path = table_of(14_000), tmp_path / "events.parquet"
+    arguments = ["fit", str(path), "--sqrt-s=190", "--jets=partons", "--diagrams=CC03", "--tree-level", "--json"]
+    frame.to_parquet(path)
+    record = json.loads(CliRunner().invoke(main, arguments).stdout)
+    assert (record["valid"], record["samples"][0]["n_used"], in_pieces()) == (True, 14_000, 2334)
+    assert record["parameters"]["m_w"]["value"] == pytest.approx(M_W, abs=3 * record["parameters"]["m_w"]["error"])
+    frame.loc[7004, "E_l"] = np.nan
+    frame.to_parquet(path)
+    assert "with event 7001 as 1: event 5: 'E_l' is nan" in CliRunner().invoke(main, arguments).stderr
+
+
+def test_pieces_that_repeat_each_other_are_read_whole(tmp_path, in_pieces):
+    frame = table_of(14_000)
+    pd.concat([frame, frame[:500]]).to_parquet(tmp_path / "events.parquet")
+    events = wzfit.Sample(tmp_path / "events.parquet", **TABLES).events
+    assert (len(events), events.skipped) == (14_000, {"repeat of another event": 500})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -17,6 +17,8 @@ import tensorflow as tf
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Listener = Callable[[str, int, int], object]  # what is being done, how much of it is done, and how much there is
+
+_IN_FLIGHT = 2_000  # tasks that a cluster holds at a time
 
 # Not context variables: TensorFlow calls back from its own threads.
 _listeners: list[Listener] = []
@@ -131,6 +133,13 @@ def in_threads(task: str, function: Callable[[Item], Result], items: Iterable[It
         return
     with ThreadPoolExecutor(n_threads()) as pool:
         yield from in_order(task, pool, function, items, total, in_flight=2 * n_threads())
+
+
+def anywhere(task: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """``map`` on the chosen executor or else on all cores, with one core for each item."""
+    if executor := chosen_executor():
+        return in_order(task, executor, Task(function), items, len(items), _IN_FLIGHT)
+    return in_threads(task, Task(function), items, len(items))
 
 
 def in_order(

@@ -77,11 +77,13 @@ class Source:
     def __init__(self, files: list[Path], given: dict[str, Any]) -> None:
         from wzfit.cli.analysis_file import AnalysisFile
         from wzfit.events import read_by_energy
+        from wzfit.events.excerpt import large_pieces
         from wzfit.events.reader import is_detector_source
 
         self._given, self.inputs, self._file = dict(given), files, None
         self._own = {name: self._given.pop(name, None) for name in ("luminosity", "n_events", "header_inputs")}
         self._events: list[Any] = []
+        self._unread: tuple[list[Path], dict[str, Any]] | None = None  # large files wait for the workers
         if any(path.suffix.lower() == ".toml" for path in files):
             reading = reading_of(self._given)
             reading.pop("final_state", None)
@@ -96,12 +98,24 @@ class Source:
         elif files:
             if self._own["luminosity"] and given["max_events"]:
                 raise ValueError("--max-events cuts the events short of their luminosity. Leave one of them out.")
-            self._events = read(read_by_energy, files, reading_of(self._given))
-            if self._own["luminosity"] and len(self._events) > 1:
-                raise ValueError("These files have several energies. Give each its luminosity in an analysis file.")
+            reading = reading_of(self._given)
+            if large_pieces(files, **reading):
+                self._unread = files, reading
+            else:
+                self._take(read(read_by_energy, files, reading))
+
+    def _take(self, events: list[Any]) -> None:
+        if self._own["luminosity"] and len(events) > 1:
+            raise ValueError("These files have several energies. Give each its luminosity in an analysis file.")
+        self._events = events
 
     def analysis(self) -> Analysis:
         """The command's options hold over those of a file."""
+        from wzfit.backend.batches import anywhere
+        from wzfit.events.excerpt import excerpts
+
+        if self._unread:
+            self._take(excerpts(self._unread[0], anywhere, **self._unread[1]))
         given = dict(self._given)
         floating, uncertainties = given.pop("floating"), given.pop("uncertainties")
         chosen, own = options.model_options(**given), dict(self._own)

@@ -72,7 +72,7 @@ def read(
             f"{others[0][0].name} has sqrt_s = {others[0][0].events.sqrt_s:.8g} GeV and {first[0].name} has "
             f"{first[0].events.sqrt_s:.8g} GeV. What is read together must share it; read_by_energy separates them."
         )
-    return _usable_events(first, request)
+    return usable_events(first, request)
 
 
 def read_by_energy(source: Any, **options: Any) -> list[Events]:
@@ -85,11 +85,15 @@ def read_by_energy(source: Any, **options: Any) -> list[Events]:
     >>> [events.sqrt_s for events in read_by_energy([wzfit.EXAMPLE])]
     [190.0]
     """
+    request = request_of(source, **options)
+    found = [usable_events(parts, request) for parts in _parts_by_energy(source, request)]
+    return sorted(found, key=lambda events: events.sqrt_s)
+
+
+def request_of(source: Any, **options: Any) -> Request:
     arguments = inspect.signature(read).bind(source, **options)
     arguments.apply_defaults()
-    request = _request(**arguments.arguments)
-    found = [_usable_events(parts, request) for parts in _parts_by_energy(source, request)]
-    return sorted(found, key=lambda events: events.sqrt_s)
+    return _request(**arguments.arguments)
 
 
 def sources_of(source: Any) -> list[Any]:
@@ -139,23 +143,32 @@ def _request(source: Any, final_state: Any, columns: Any, trust: Any, progress: 
 def _parts_by_energy(source: Any, request: Request) -> list[list[Part]]:
     if is_detector_source(sources_of(source), request.tree):
         return [[Part(str(sources_of(source)[0]), _selected_events(source, request), False)]]
-    groups: dict[float, list[Part]] = {}
-    n_left = request.max_events
+    parts: list[Part] = []
     for one in sources_of(source):
-        for part in _parts(one, replace(request, max_events=n_left)):
-            sqrt_s = part.events.sqrt_s
-            groups.setdefault(next((e for e in groups if _same(e, sqrt_s)), sqrt_s), []).append(part)
-            n_left = None if n_left is None else n_left - part.events.n_read
+        n_left = request.max_events and request.max_events - sum(part.events.n_read for part in parts)
         if n_left is not None and n_left <= 0:
             break
+        parts += parts_of(one, replace(request, max_events=n_left))
+    return by_energy(parts)
+
+
+def by_energy(parts: Sequence[Part]) -> list[list[Part]]:
+    groups: dict[float, list[Part]] = {}
+    for part in parts:
+        sqrt_s = part.events.sqrt_s
+        groups.setdefault(next((e for e in groups if _same(e, sqrt_s)), sqrt_s), []).append(part)
     return list(groups.values())
 
 
-def _parts(source: Any, request: Request) -> list[Part]:
+def parts_of(source: Any, request: Request) -> list[Part]:
     parts: list[Part] = []
 
     def name() -> str:
-        run = f", run {len(parts) + 1}" if parts else ""
+        run = (
+            f", run {len(parts) + 1}"
+            if parts
+            else f", with event {request.first_row + 1} as 1" * bool(request.first_row)
+        )
         return f"{source}{run}" if isinstance(source, Path) else "The data in memory"
 
     try:
@@ -193,7 +206,7 @@ def _same(sqrt_s: float, other: float) -> bool:
     return abs(sqrt_s - other) <= SAME_ENERGY * other
 
 
-def _usable_events(parts: list[Part], request: Request) -> Events:
+def usable_events(parts: list[Part], request: Request) -> Events:
     events, state = merge(parts), request.final_state
     names = ", ".join(part.name for part in parts)
     if not len(events):

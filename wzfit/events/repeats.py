@@ -57,6 +57,13 @@ def find_originals(channels: Sequence[Channel], one_source: bool = False) -> np.
     return originals
 
 
+def lots(channel: Channel) -> np.ndarray:
+    """A number in [0, 1) for each event, which looks random and is the same for most copies of an event."""
+    coordinates = [x for particle in _particles(channel) for x in particle] or [channel.index * CELL]
+    hashes = _cells(coordinates, SHIFTS[0])
+    return ((hashes ^ hashes >> 32) * _MIXER).view(np.uint64) / 2.0**64
+
+
 def _particles(channel: Channel) -> list[Particle]:
     """Leptons by their PDG ids, then jets in an order that depends on their directions alone."""
     state, columns = channel.final_state, channel.observables

@@ -31,6 +31,7 @@ class Request:
     trust: Collection[str]
     tree: str | None
     progress: Callable[[int], object]
+    first_row: int = 0  # of a ROOT or Parquet file
 
     def __post_init__(self) -> None:
         if self.jets not in ("auto", "partons"):
@@ -53,6 +54,10 @@ class Request:
         """For a source that does not show its beams."""
         usual = machines.crossing_angle(self.machine) if self.machine else 0.0
         return usual if self.crossing_angle is None else self.crossing_angle
+
+    @property
+    def last_row(self) -> int | None:
+        return self.max_events and self.first_row + self.max_events
 
     @property
     def partons(self) -> bool:

@@ -21,6 +21,7 @@ from wzfit.model.channels import final_states, final_states_in, model_for, model
 from wzfit.model.interpolation import ModelShape
 from wzfit.model.model import Model
 from wzfit.model.nuisances import STEPS
+from wzfit.model.on_disk import datasets_of
 from wzfit.physics.final_state import FinalState
 
 UNCALIBRATED = f"UNCALIBRATED: this is the raw value. {dataset.UNCALIBRATED_ADVICE.partition(', or')[0]}."
@@ -32,12 +33,15 @@ def analytic_channels(
     """``varied`` are the options that parameters move."""
     events, options, drafts = sample.events, merged(common, sample.options), []
     skipped = Counter(events.skipped if events else {})
-    for model in _models(sample, options):
+    models = _models(sample, options)
+    for model in models:
         if events and not np.isclose(events.sqrt_s, model.sqrt_s, rtol=1e-6):
             raise ValueError(f"The events have sqrt_s = {events.sqrt_s:g} GeV, but the model has {model.sqrt_s:g}.")
-        data = dataset.select(model.density().measurement, events, varied, sample.uncalibrated) if events else None
-        if data is not None and not len(data) and (data.skipped[dataset.UNCALIBRATED] or not sample.luminosity):
-            skipped += data.skipped
+    measurements = [model.density().measurement for model in models]
+    datasets = datasets_of(events, measurements, varied, sample.uncalibrated) if events else [None] * len(models)
+    for model, data in zip(models, datasets, strict=True):
+        if data is not None and not data.totals.n and (data.skipped[dataset.UNCALIBRATED] or not sample.luminosity):
+            skipped += data.totals.skipped
             continue
         free = [n for n in varied if n != "jet_mass_scale" or data is None or data.real_jets]
         signal, settings = _from_amplitude("signal", model, free), dataset.jet_settings(events, data)
@@ -46,7 +50,7 @@ def analytic_channels(
         drafts = _with_background(drafts, background)
     if events is None:
         return drafts, Origin(name)
-    counted = sum(len(d.data) + d.data.skipped.total() for d in drafts if d.data is not None)
+    counted = sum(d.data.totals.n + d.data.totals.skipped.total() for d in drafts if d.data is not None)
     skipped["a final state that is not fitted"] = events.n_read - counted - skipped.total()
     notes = [*events.notes, *_notes(drafts, varied, skipped)]
     cautions = dataset.cautions(events, [draft.model for draft in drafts])

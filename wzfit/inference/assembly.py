@@ -16,7 +16,7 @@ from wzfit.inference.experiment import Experiment, Origin
 from wzfit.inference.parameters import PHYSICS, Parameter
 from wzfit.inference.prediction import Component, Prediction
 from wzfit.inference.sample import Sample
-from wzfit.model.dataset import nothing_left, weight_scale
+from wzfit.model.dataset import nothing_left
 from wzfit.model.interpolation import check_floating
 from wzfit.model.nuisances import STEPS, YIELD_FACTORS
 
@@ -64,7 +64,7 @@ def assemble(
         for label, sample, draft, links in channels
     ]
     datasets = [draft.data for _, _, draft, _ in channels]
-    counts = [None if d is None else round(weight_scale(d.weights) * d.weights.sum()) for d in datasets]
+    counts = [None if d is None else round(d.totals.n_effective) for d in datasets]
     return Experiment(parameters, predictions, datasets, origins, {n: s.n_events for n, s in samples.items()}, counts)
 
 

@@ -62,7 +62,9 @@ class Experiment:
             datasets.append(data)
         if not every_table and (summed := summed_likelihood(self.parameters, self.predictions, datasets)):
             return summed
-        terms = [Term(prediction, data, keep) for prediction, data in zip(self.predictions, datasets, strict=True)]
+        terms = [
+            Term(prediction, data.loaded(), keep) for prediction, data in zip(self.predictions, datasets, strict=True)
+        ]
         with ThreadPoolExecutor(1) as background:  # so that the two sets of kernels compile side by side
             rates = [background.submit(p.rates, start) for p in self.predictions if not batches.is_alone()]
             try:

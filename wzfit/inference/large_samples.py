@@ -13,22 +13,28 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from wzfit.backend import batches
+from wzfit.events.excerpt import Piece
 from wzfit.inference.likelihood import Likelihood, Term, floored_logarithm
 from wzfit.inference.minimum import find_minima, minimise
 from wzfit.inference.parameters import Parameter
 from wzfit.inference.prediction import Component, Prediction
-from wzfit.model.dataset import NO_SOLUTION, Dataset, weight_scale
+from wzfit.model.dataset import NO_SOLUTION, Dataset, Totals
+from wzfit.model.on_disk import OnDisk, Selector, selected
 from wzfit.model.shape import RowDensities
 
+Sums = tuple[np.ndarray, Totals]  # Σ w ln p at each point of a quadratic, over the events that have a density
+
 KEPT = 50_000  # events of all channels; a fit of up to twice as many keeps them all
-_CHUNK = 20_000
+_CHUNK = 10_000
+_FEWEST = 500  # events of a channel in an excerpt; one with fewer is read whole
 _TRUSTED, _REACH = 8.0, 30.0  # in errors of the kept part: where the minimum must lie, and beyond which D stays level
 _EVENTS_OF_A_NORMALISATION = 500_000  # up to so many, its usual error is below a tenth of the statistical one
 
@@ -64,10 +70,10 @@ class _Quadratic:
 class _Part(Term):
     """Some of a channel's events, standing for ``whole``. Its value is multiplied by ``strength``."""
 
-    def __init__(self, part: Term, whole: Dataset, rest: _Quadratic | None = None, strength: float = 1.0) -> None:
+    def __init__(self, part: Term, whole: Totals, rest: _Quadratic | None = None, strength: float = 1.0) -> None:
         super().__init__(part.prediction, replace(part.data, skipped=whole.skipped), at_rows=part.at_rows)
-        self.scale, self.n_used = weight_scale(whole.weights), len(whole)
-        self.share = float(part.data.weights.sum() / whole.weights.sum())
+        self.scale, self.n_used = whole.scale, whole.n
+        self.share = float(part.data.weights.sum() / whole.weight)
         self.weights = self.scale * part.data.weights / self.share
         self.n_events = self.n_effective = float(self.weights.sum())
         self._whole, self._rest, self._strength = whole, rest, strength
@@ -83,75 +89,95 @@ def summed_likelihood(
     parameters: Sequence[Parameter], predictions: Sequence[Prediction], datasets: Sequence[Dataset]
 ) -> Likelihood | None:
     """None for few events, and if one quadratic does not serve, as when two minima are about equally good."""
-    n_events = sum(map(len, datasets))
+    n_events = sum(data.totals.n for data in datasets)
     if n_events <= 2 * KEPT:
         return None
     start, random = np.array([parameter.start for parameter in parameters]), np.random.default_rng(0)
-    parts, first_terms = [], list[Term]()
     refinement = 2 ** max(math.ceil(math.log2(n_events / _EVENTS_OF_A_NORMALISATION)), 0)
-    for prediction, data in zip(predictions, datasets, strict=True):
-        size = min(len(data), max(KEPT * len(data) // n_events, KEPT // 10))
-        some = data.part(np.sort(random.choice(len(data), size, replace=False)))
+    terms, first_terms, large = [], list[Term](), dict[int, Dataset]()
+    for k, (prediction, data) in enumerate(zip(predictions, datasets, strict=True)):
+        whole = data.totals
+        size = min(whole.n, max(KEPT * whole.n // n_events, KEPT // 10))
+        some = data.loaded() if size == whole.n or len(data) < _FEWEST else data
+        some = some.part(np.sort(random.choice(len(some), min(size, len(some)), replace=False)))
         part = Term(prediction.on_other_nodes(refinement=refinement), some)
-        parts.append(part.only(part.is_explained(start), NO_SOLUTION))
-        first_terms.append(_Part(parts[-1], data, strength=size / len(data)) if size < len(data) else parts[-1])
+        terms.append(part.only(part.is_explained(start), NO_SOLUTION))
+        first_terms.append(_Part(terms[k], whole, strength=len(some) / whole.n) if size < whole.n else terms[k])
+        large |= {k: data} if size < whole.n else {}
     first, *rivals = find_minima(Likelihood(parameters, first_terms), start)
     if first.status != "ok" or rivals:
         return None
     quadratic = _Quadratic(first.values, np.linalg.cholesky(first.covariance))
-    terms = [
-        _with_all_events(part, data, start, quadratic) if isinstance(term, _Part) else part
-        for part, term, data in zip(parts, first_terms, datasets, strict=True)
-    ]
+    summers = {k: _Summer.of(terms[k].prediction, start, quadratic.points, data.totals) for k, data in large.items()}
+    for k, (sums, whole) in _over_all_events(large, summers).items():
+        kept, _ = summers[k].of_chunk(terms[k].data, terms[k].at_rows)
+        terms[k] = _Part(terms[k], whole, quadratic.through(sums - kept * whole.weight / terms[k].data.weights.sum()))
     likelihood = Likelihood(parameters, terms)
     distance = np.linalg.norm(quadratic.position(minimise(likelihood, first.values).values))
     return likelihood if distance < _TRUSTED else None
 
 
-def _with_all_events(part: Term, data: Dataset, start: np.ndarray, quadratic: _Quadratic) -> Term:
-    prediction, n_events = part.prediction, weight_scale(data.weights) * data.weights.sum()
-    factors = [_factors(prediction, point, n_events) for point in quadratic.points]
-    sums_of = partial(_sums, prediction.components, start, list(zip(quadratic.points, factors, strict=True)))
-    sums, unexplained = zip(*_in_chunks(f"Summing {prediction.label}", sums_of, data), strict=True)
-    whole = data.only(~np.isin(data.index, np.concatenate(unexplained)), NO_SOLUTION)
-    kept = sums_of(part.data, part.at_rows)[0] * whole.weights.sum() / part.data.weights.sum()
-    return _Part(part, whole, quadratic.through(np.sum(sums, axis=0) - kept))
+def _over_all_events(datasets: Mapping[int, Dataset], summers: Mapping[int, _Summer]) -> dict[int, Sums]:
+    """A piece of a file is read once for all its channels, by the worker that sums it."""
+    found = {}
+    for _, group in itertools.groupby(datasets, lambda k: getattr(datasets[k], "pieces", k)):
+        own = list(group)
+        data = datasets[own[0]]
+        if isinstance(data, OnDisk):
+            task = partial(
+                _sums_of_piece,
+                [summers[k] for k in own],
+                [d.select for k in own if isinstance(d := datasets[k], OnDisk)],
+            )
+            results = list(zip(*batches.anywhere("Summing events", task, data.pieces), strict=True))
+        else:
+            results = [tuple(batches.anywhere("Summing events", summers[own[0]].of_chunk, _chunks(data)))]
+        for k, sums in zip(own, results, strict=True):
+            total, explained = _added(sums)
+            found[k] = total, explained + Totals(skipped=datasets[k].totals.skipped)
+    return found
 
 
-def _factors(prediction: Prediction, values: np.ndarray, n_events: float) -> np.ndarray:
-    """Of each component's dσ/dφ in an event's term."""
-    rates = np.array(prediction.rates(values))
-    yields = np.array(prediction.yields(values, list(rates), n_events))
-    return yields / rates.clip(1e-300) / (1.0 if prediction.luminosity else yields.sum())
+def _sums_of_piece(summers: Sequence[_Summer], selectors: Sequence[Selector], piece: Piece) -> list[Sums]:
+    pairs = zip(summers, selected(selectors, piece), strict=True)
+    return [_added(map(summer.of_chunk, _chunks(data))) for summer, data in pairs]
 
 
-def _in_chunks(task: str, function: partial, data: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    starts = range(0, len(data), _CHUNK)
-    chunks = (data.part(slice(start, start + _CHUNK)) for start in starts)
-    if executor := batches.chosen_executor():
-        return batches.in_order(task, executor, batches.Task(function), chunks, len(starts), in_flight=1000)
-    return batches.in_threads(task, batches.Task(function), chunks, len(starts))
+def _chunks(data: Dataset) -> list[Dataset]:
+    return [data.part(slice(start, start + _CHUNK)) for start in range(0, len(data), _CHUNK)]
 
 
-def _sums(
-    components: Sequence[Component],
-    start: np.ndarray,
-    points: Sequence[tuple[np.ndarray, np.ndarray]],
-    chunk: Dataset,
-    at_rows: Sequence[RowDensities] = (),
-) -> tuple[np.ndarray, np.ndarray]:
-    """Σ w ln p at each point, and the numbers of the events that have no density.
+def _added(parts: Iterable[Sums]) -> Sums:
+    return reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), parts, (np.zeros(()), Totals()))
 
-    Each point comes with the factors of its components, so that no worker has to normalise them.
-    """
-    at_rows = at_rows or [component.shape.at(chunk.rows, keep=False) for component in components]
 
-    def densities(values: np.ndarray) -> np.ndarray:
-        return np.array([at(component.local(values)) for at, component in zip(at_rows, components, strict=True)])
+@dataclass(frozen=True, eq=False)
+class _Summer:
+    """Each of the ``points`` comes with the factors of its components, so that no worker has to normalise them."""
 
-    explained = (densities(start) > 0).any(axis=0)
-    logarithms = [floored_logarithm(factors @ densities(point)[:, explained]) for point, factors in points]
-    return logarithms @ chunk.weights[explained], chunk.index[~explained]
+    components: Sequence[Component]
+    start: np.ndarray
+    points: Sequence[tuple[np.ndarray, np.ndarray]]
+
+    @classmethod
+    def of(cls, prediction: Prediction, start: np.ndarray, points: np.ndarray, whole: Totals) -> _Summer:
+        def factors(values: np.ndarray) -> np.ndarray:
+            rates = np.array(prediction.rates(values))
+            yields = np.array(prediction.yields(values, list(rates), whole.n_effective))
+            return yields / rates.clip(1e-300) / (1.0 if prediction.luminosity else yields.sum())
+
+        return cls(prediction.components, start, [(point, factors(point)) for point in points])
+
+    def of_chunk(self, chunk: Dataset, at_rows: Sequence[RowDensities] = ()) -> Sums:
+        at_rows = at_rows or [component.shape.at(chunk.rows, keep=False) for component in self.components]
+
+        def densities(values: np.ndarray) -> np.ndarray:
+            return np.array([at(c.local(values)) for at, c in zip(at_rows, self.components, strict=True)])
+
+        explained = np.count_nonzero(densities(self.start) > 0, axis=0) > 0
+        logarithms = [floored_logarithm(factors @ densities(point)[:, explained]) for point, factors in self.points]
+        totals = replace(chunk, skipped=Counter()).only(explained, NO_SOLUTION).totals
+        return logarithms @ chunk.weights[explained], totals
 
 
 def _monomials(u: np.ndarray) -> np.ndarray:

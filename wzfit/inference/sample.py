@@ -11,7 +11,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from wzfit.backend import batches
 from wzfit.events import Events, read
+from wzfit.events.excerpt import excerpts
 from wzfit.events.reader import is_detector_source
 from wzfit.events.repeats import count_shared
 
@@ -82,7 +84,8 @@ class Sample:
     """Events at one collision energy, with all that describes them.
 
     Args:
-        source: what ``wzfit.read`` or ``wzfit.select`` gave, or the files to read. For toys and forecasts it may be a
+        source: what ``wzfit.read`` or ``wzfit.select`` gave, or the files to read, which may be too
+            large for memory. For toys and forecasts it may be a
             ``Model`` or PDF or a list of them, or be left out if ``sqrt_s`` and ``final_state`` are given.
         name: for tables, and for its own parameters. The default is its energy.
         luminosity: in pb⁻¹. With it the number of events is fitted too.
@@ -148,7 +151,7 @@ class Sample:
 
     def __repr__(self) -> str:
         shown = {"name": self.name, "sqrt_s": self.sqrt_s, "luminosity": self.luminosity, "n_events": self.n_events}
-        shown["events"] = self.events and len(self.events)
+        shown["events"] = self.events and self.events.n_read - sum(self.events.skipped.values())
         parts = (f"{k}={v!r}" if isinstance(v, str) else f"{k}={v:g}" for k, v in shown.items() if v is not None)
         return f"Sample({', '.join(parts)})"
 
@@ -163,7 +166,13 @@ class Sample:
             only = options.get("final_state")
             single = isinstance(only, str) and only.lower().split()[:1] != ["l"]
             paths, state = list(map(Path, sources)), only if single else None
-            self.events = read(paths, sqrt_s=options.get("sqrt_s"), final_state=state, **reading)
+            reading |= {"sqrt_s": options.get("sqrt_s"), "final_state": state}
+            self.events, *others = excerpts(paths, batches.anywhere, **reading)
+            if others:
+                raise ValueError(
+                    f"These files have sqrt_s = {self.events.sqrt_s:.8g} and {others[0].sqrt_s:.8g} GeV. What is read "
+                    "together must share it: give each energy its own sample."
+                )
         elif len(sources) == 1 and hasattr(sources[0], "categories"):
             self.selected = sources[0]
         elif self.is_simulated and sources:

@@ -45,10 +45,9 @@ def integrate_events(measurement: Measurement, effort: Effort, grid: Grid, event
         measurement, events = measurement.conjugate, measurement.mirrored(events)
     task, executor = partial(_integrate, label, measurement, effort, grid), batches.chosen_executor()
     shares = np.array_split(events, max(-(-len(events) // (_EVENTS_IN_A_TASK if executor else _EVENTS_AT_ONCE)), 1))
-    if executor is None:
-        return np.concatenate(list(map(task, shares)))
-    remote, n = batches.Task(task), len(shares)
-    return np.concatenate(list(batches.in_order(f"Integrating {label}", executor, remote, shares, n, n)))
+    return np.concatenate(
+        list(batches.anywhere(f"Integrating {label}", task, shares) if executor else map(task, shares))
+    )
 
 
 def placements(measurement: Measurement, nodes: float) -> list[Placement]:

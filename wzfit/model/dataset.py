@@ -10,6 +10,7 @@ import numpy as np
 
 from wzfit.effects.measurement import Measurement
 from wzfit.events import Channel, Events
+from wzfit.events.flavours import match
 from wzfit.model.model import Model
 from wzfit.physics.final_state import ELECTRON, is_quark
 from wzfit.physics.vectors import Vector
@@ -21,6 +22,30 @@ UNCALIBRATED_ADVICE = (
     "bias the width without one of their directions. Fit them with a simulation or a calibration (--calibration), or "
     "ask for the raw value with uncalibrated=True (--uncalibrated)."
 )
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The number of events, Σw and Σw², and the events that were left out."""
+
+    n: int = 0
+    weight: float = 0.0
+    squared_weight: float = 0.0
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: Totals) -> Totals:
+        return Totals(*(getattr(self, name) + value for name, value in vars(other).items()))
+
+    @property
+    def scale(self) -> float:
+        """The factor that makes Σw = Σw², the effective number of events. It turns equal weights into 1."""
+        if self.n and self.weight <= 0:
+            raise ValueError(f"The events' weights add up to {self.weight:g}; a fit needs a positive sum.")
+        return self.weight / self.squared_weight if self.n else 1.0
+
+    @property
+    def n_effective(self) -> float:
+        return self.scale * self.weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +67,14 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def totals(self) -> Totals:
+        return Totals(len(self), float(self.weights.sum()), float(self.weights @ self.weights), self.skipped)
+
+    def loaded(self) -> Dataset:
+        """With every event in memory."""
+        return self
+
     def only(self, kept: np.ndarray, reason: str) -> Dataset:
         """The others are counted under ``reason``."""
         if kept.all():
@@ -50,7 +83,8 @@ class Dataset:
 
     def part(self, some: np.ndarray | slice) -> Dataset:
         spectra = {name: values[some] for name, values in self.spectra.items()}
-        return replace(self, rows=self.rows[some], weights=self.weights[some], index=self.index[some], spectra=spectra)
+        arrays = self.rows[some], self.weights[some], self.index[some]
+        return Dataset(*arrays, self.skipped, self.real_jets, self.is_generated, spectra)
 
 
 def select(measurement: Measurement, events: Events, varied: Collection[str], uncalibrated: bool) -> Dataset:
@@ -66,6 +100,13 @@ def select(measurement: Measurement, events: Events, varied: Collection[str], un
         found, remaining = found.only(passed[remaining], reason), remaining & passed
     found = found.only(measurement.acceptance.in_box(list(found.rows.T)), "outside the limits")
     return found.only(measurement.acceptance.selected(list(found.rows.T)), "fails the selection")
+
+
+def select_any(measurement: Measurement, varied: Collection[str], uncalibrated: bool, events: Events) -> Dataset:
+    """As ``select``, for a piece of the files, which need not have this final state."""
+    if any(match(channel.final_state, measurement.process.final_state) for channel in events.channels):
+        return select(measurement, events, varied, uncalibrated)
+    return Dataset.of(np.zeros((0, len(measurement.variables.observables))))
 
 
 def jet_settings(events: Events | None, data: Dataset | None) -> dict[str, str | float]:
@@ -89,12 +130,7 @@ def nothing_left(skipped: Counter[str]) -> ValueError:
 
 
 def weight_scale(weights: np.ndarray) -> float:
-    """The factor that makes Σw = Σw², the effective number of events. It turns equal weights into 1."""
-    if not len(weights):
-        return 1.0
-    if weights.sum() <= 0:
-        raise ValueError(f"The events' weights add up to {weights.sum():g}; a fit needs a positive sum.")
-    return float(weights.sum() / (weights @ weights))
+    return Totals(len(weights), float(weights.sum()), float(weights @ weights)).scale
 
 
 def is_weighted(weights: np.ndarray) -> bool:

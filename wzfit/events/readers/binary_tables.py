@@ -28,9 +28,9 @@ def open_root(path: Path, request: Request) -> Iterator[Table]:
 
         def load(column: str) -> np.ndarray:
             with explained("ROOT"):
-                return _plain(tree[column].array(entry_stop=request.max_events))
+                return _plain(tree[column].array(entry_start=request.first_row, entry_stop=request.last_row))
 
-        yield Table(tree.keys(), load)
+        yield Table(tree.keys(), load, n_rows=tree.num_entries)
 
 
 @contextmanager
@@ -39,15 +39,20 @@ def open_parquet(path: Path, request: Request) -> Iterator[Table]:
     with path.open("rb") as raw:
         with explained("Parquet"):
             file = parquet.ParquetFile(raw)
+            starts = np.cumsum([0, *(file.metadata.row_group(k).num_rows for k in range(file.num_row_groups))])
+        groups = np.flatnonzero(
+            (starts[1:] > request.first_row) & (starts[:-1] < (request.last_row or np.inf))
+        ).tolist()
+        skipped = request.first_row - int(starts[min(groups, default=0)])
 
         def load(column: str) -> np.ndarray:
             with explained("Parquet"):
-                values = file.read([column])
+                values = file.read_row_groups(groups, [column])
                 while any(field.type.num_fields and hasattr(field.type, "fields") for field in values.schema):
                     values = values.flatten()  # a struct's field, such as lep.px
-                return values.column(0)[: request.max_events].to_numpy()
+                return values.column(0).slice(skipped, request.max_events).to_numpy()
 
-        yield Table([file.schema.column(i).path for i in range(len(file.schema))], load)
+        yield Table([file.schema.column(i).path for i in range(len(file.schema))], load, n_rows=int(starts[-1]))
 
 
 def tree_name(trees: list[str], wanted: str | None) -> str:

@@ -52,6 +52,7 @@ class Table:
     names: Sequence[str]
     load: Callable[[str], np.ndarray]
     n_commented_out: int = 0
+    n_rows: int | None = None  # if the format states it
 
 
 def simplified(name: str) -> str:

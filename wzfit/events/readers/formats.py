@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def load(source: Any, request: Request) -> Iterator[RawEvents]:
         return
     if not source.stat().st_size:
         raise ValueError("the file is empty.")
-    suffix = Path(source.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(source)
     if suffix in _RECORDS:
         yield from _RECORDS[suffix](source, request)
     elif suffix in _TABLES:
@@ -43,3 +44,17 @@ def load(source: Any, request: Request) -> Iterator[RawEvents]:
         yield raw
     else:
         raise ValueError(f"the format is unknown. The name must end in one of: {' '.join([*_RECORDS, *_TABLES])}.")
+
+
+def n_rows(path: Path, request: Request) -> int | None:
+    """Of a file that can be read from any row on. What is wrong with a file is left for ``load`` to say."""
+    opener = _TABLES.get(_suffix(path))
+    if opener is None or opener is open_text:
+        return None
+    with suppress(ValueError), opener(path, request) as table:
+        return table.n_rows
+    return None
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
