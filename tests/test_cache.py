@@ -114,7 +114,7 @@ def test_a_captured_tensor_is_not_kept():
 
 def test_unusual_kernels_work_and_leave_the_random_numbers_alone():
     tf.random.set_seed(1)
-    expected = tf.random.uniform([2]).numpy()
+    expected = tf.random.uniform([2])
     tf.random.set_seed(1)
     large = np.arange(20_000.0)
     for _ in range(2):
@@ -141,7 +141,7 @@ from wzfit.storage import disk
 from wzfit.storage.cache import cache
 from wzfit.storage.formats import Format
 with mock.patch.object(disk, "save") as save, mock.patch.object(tf, "function") as trace:
-    print(kernels.kernel(partial(arrays.polynomial, coefficients=[1.0, 2.0]))(np.arange(5.0)).numpy().sum())
+    print(kernels.kernel(partial(arrays.polynomial, coefficients=[1.0, 2.0]))(np.arange(5.0)).sum())
     print(cache.get((Format("a", 1), frozenset("abc")), None, persist=True).size, save.called, trace.called)
 own(np.ones(2))
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -207,7 +207,7 @@ def test_wide_vectors_end_with_the_last_compilation(tmp_path):
 
 def test_users_own_xla_cache_is_left_alone(monkeypatch, folder):
     monkeypatch.setenv("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={folder}")
-    assert work_of(series(1.0, 2.0), X)[0].numpy() == pytest.approx(1 + 2 * X)
+    assert work_of(series(1.0, 2.0), X)[0] == pytest.approx(1 + 2 * X)
     assert not folder.exists()
 
 
@@ -244,7 +244,7 @@ def test_cache_that_cannot_be_written_costs_only_time(fault, folder, monkeypatch
         monkeypatch.setattr(tempfile, "tempdir", str(folder.parent / "missing"))
     else:
         monkeypatch.setattr(Path, "write_bytes" if fault == "full" else "touch", mock.Mock(side_effect=OSError(fault)))
-    assert work_of(series(1.0, 2.0), X)[0].numpy() == pytest.approx(1 + 2 * X)
+    assert work_of(series(1.0, 2.0), X)[0] == pytest.approx(1 + 2 * X)
     assert table_of("rate")
     assert "kernel" not in [entry.kind for entry in disk.entries()]
 

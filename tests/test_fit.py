@@ -119,7 +119,7 @@ def test_goodness_of_fit_shows_a_wrong_model(result, madgraph_events):
 
 def test_real_jets_give_the_right_mass_and_report_their_mass_scale():
     events = wzfit.read(EVENTS / "ww_semileptonic_ecm190.root", sqrt_s=190)
-    options = INPUTS | {"final_state": "mu- vm~ j j", "diagrams": "CC03", "accuracy": 0.25, "tree_level": True}
+    options = INPUTS | {"final_state": "mu- vm~ j j", "diagrams": "CC03", "tree_level": True}
     result = wzfit.fit(events, **options)
     assert_near(result, m_w=80.204)
     assert "photons with |cos θ| < 0.995" in str(result)

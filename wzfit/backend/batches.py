@@ -12,7 +12,6 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import cloudpickle
-import tensorflow as tf
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -121,6 +120,8 @@ def result_of(future: Future[Result]) -> Result:
 
 def n_threads() -> int:
     """As many as TensorFlow may use for one operation, unless WZFIT_THREADS says otherwise."""
+    import tensorflow as tf  # not before a command has quietened it
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("WZFIT_THREADS") or os.environ.get("TF_NUM_INTRAOP_THREADS") or 0
     return max(int(asked), 0) or tf.config.threading.get_intra_op_parallelism_threads() or cores or 1

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import linalg, spatial, stats
 
 from wzfit.inference.likelihood import Likelihood, Term
-from wzfit.inference.minimum import Minimum
+from wzfit.inference.minimum import Minimum, scattered
 
 _TOYS = 512
 _STEPS = 8  # of Levenberg and Marquardt's method
@@ -56,11 +56,9 @@ class Coverage:
         """Each toy's noise, and where its search starts from the truth."""
         m, n = self._coefficients[0].shape
         u = stats.qmc.Sobol(m + n + 1, seed=0).random(_TOYS)
-        noise, directions = np.split(stats.norm.ppf(u[:, 1:]), [m], axis=1)
         units = self._units[self._couplings]
         shape = np.linalg.cholesky(self._best.covariance[np.ix_(self._couplings, self._couplings)]) / units[:, None]
-        distances = _REACH[0] * (_REACH[1] / _REACH[0]) ** u[:, :1]
-        return noise, distances * directions / np.linalg.norm(directions, axis=1, keepdims=True) @ shape.T
+        return stats.norm.ppf(u[:, 1 : m + 1]), scattered(np.delete(u, slice(1, m + 1), axis=1), _REACH) @ shape.T
 
     @cached_property
     def _coefficients(self) -> tuple[np.ndarray, np.ndarray]:

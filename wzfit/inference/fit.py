@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,10 +73,9 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
     if not any(len(term.data) for term in terms):
         raise nothing_left(sum(skipped.values(), Counter()))
     likelihood = replace(likelihood, terms=terms)
-    profile = Profile.of(likelihood, likelihood.start)
+    simulation_errors = cache(partial(errors.simulation_errors, likelihood))
+    profile = Profile.of(likelihood, likelihood.start, lambda best: simulation_errors(best)[1])
     best, names = profile.best, likelihood.names
-    of_simulation, extra = errors.simulation_errors(likelihood, best)
-    profile = Profile(likelihood, profile.minima, extra) if of_simulation else profile
     noises = {term: errors.integration_noise(term, best.values) for term in terms}
     sensitivities = {term: _sensitivity(term, best.values) for term in terms}
     parts = _Parts(profile, noises, sensitivities)
@@ -95,7 +95,7 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
     compatibility = {kind: parts.compatibility(group) for kind, group in groups.items() if len(group) > 1}
     tests = {f"the agreement of the {kind}": test.p_value for kind, test in compatibility.items()}
     shifts = errors.systematic_shifts(likelihood.parameters, best.covariance, likelihood.constraints.precision)
-    shifts |= of_simulation
+    shifts |= simulation_errors(best)[0]
     statistical = errors.statistical_errors(profile.covariance, shifts)
     numerical = errors.scatter_from(sum(noises.values(), np.zeros(())), best.covariance)
     theory = theory_errors(sensitivities.values(), best.covariance)

@@ -6,7 +6,7 @@ of Törn and Viitanen: of points spread over the couplings, each that lies below
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,15 +35,25 @@ class Minimum:
 
 
 def descend(
-    likelihood: Likelihood, start: np.ndarray, free: Collection[int], steps: np.ndarray | None = None
+    likelihood: Likelihood,
+    start: np.ndarray,
+    free: Collection[int],
+    steps: np.ndarray | None = None,
+    within: Mapping[int, float] | None = None,
 ) -> Minuit:
-    """Migrad from ``start``, for the parameters at the positions ``free``. With ``steps``, quickly and no errors."""
+    """Migrad from ``start``, for the parameters at the positions ``free``. With ``steps``, quickly and no errors.
+
+    ``within`` says how far from the start some parameters may go.
+    """
     parameters = likelihood.parameters
     minuit = Minuit(likelihood.__call__, np.clip(start, *np.array([p.limits for p in parameters]).T))
     minuit.errordef, minuit.tol, minuit.strategy = Minuit.LIKELIHOOD, *((0.01, 1) if steps is None else (0.1, 0))
     guesses = np.array([p.step_for(likelihood.n_effective) for p in parameters])
     minuit.errors = guesses if steps is None else np.where(steps > 0, steps, guesses)
     minuit.limits = [parameter.limits for parameter in parameters]
+    for i, reach in (within or {}).items():
+        (lower, upper), value = parameters[i].limits, minuit.values[i]
+        minuit.limits[i] = max(lower, value - reach), min(upper, value + reach)
     minuit.fixed = [i not in free for i in range(len(parameters))]
     return minuit.migrad()
 
@@ -102,13 +112,15 @@ def _same(values: np.ndarray, known: Minimum, positions: Sequence[int]) -> bool:
     return known.status == "ok" and bool(np.all((abs(values - known.values) <= 0.2 * known.errors)[list(positions)]))
 
 
-def _below_neighbours(height: Callable[[np.ndarray], float], scales: np.ndarray) -> list[np.ndarray]:
-    """The points lie in all directions, and evenly in the logarithm of their distance, which suits any energy."""
-    n = len(scales)
-    u = stats.qmc.Sobol(n + 1, seed=0).random_base2(min(5 + n, 10))
+def scattered(u: np.ndarray, reach: tuple[float, float]) -> np.ndarray:
+    """Points in all directions, evenly in the logarithm of their distance. That takes the first uniform number."""
     directions = stats.norm.ppf(u[:, 1:])
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    points = directions * (_REACH[0] * (_REACH[1] / _REACH[0]) ** u[:, :1])
+    return directions / np.linalg.norm(directions, axis=1, keepdims=True) * reach[0] * (reach[1] / reach[0]) ** u[:, :1]
+
+
+def _below_neighbours(height: Callable[[np.ndarray], float], scales: np.ndarray) -> list[np.ndarray]:
+    n = len(scales)
+    points = scattered(stats.qmc.Sobol(n + 1, seed=0).random_base2(min(5 + n, 10)), _REACH)
     heights = np.array([height(point * scales) for point in points])
     _, neighbours = spatial.KDTree(points).query(points, 2 * n + 1)
     lowest = np.flatnonzero(heights <= heights[neighbours].min(axis=1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from wzfit.inference.minimum import Minimum, descend, find_minima
 Region = list[tuple[float, float]]  # separate intervals, from left to right
 
 LEVELS = {68: 1.0, 95: float(stats.norm.isf(0.025))}  # per cent, and the standard deviations that they stand for
+_NEAR = 3.0  # errors
 _FARTHEST = 100.0  # in units of a parameter's scale; an interval that reaches this far has no end
 
 
@@ -27,11 +28,14 @@ class Profile:
         self._lower: np.ndarray | None = None  # a point below the best minimum, if one was met
 
     @classmethod
-    def of(cls, likelihood: Likelihood, start: np.ndarray) -> Profile:
+    def of(
+        cls, likelihood: Likelihood, start: np.ndarray, extra: Callable[[Minimum], np.ndarray] | None = None
+    ) -> Profile:
         """Around the lowest minimum. Tracing the couplings' intervals can meet a lower point, and so search anew."""
         couplings = [i for i, parameter in enumerate(likelihood.parameters) if parameter.is_coupling]
         for _ in range(3):
-            profile = cls(likelihood, find_minima(likelihood, start))
+            minima = find_minima(likelihood, start)
+            profile = cls(likelihood, minima, extra(minima[0]) if extra else 0.0)
             for i in couplings * (profile.best.status == "ok"):
                 profile.regions(i)
             if profile._lower is None:
@@ -108,9 +112,17 @@ class Profile:
             moves = origin.covariance[:, positions] @ block @ (list(held.values()) - values[positions])
             values += np.clip(moves, -4 * origin.errors, 4 * origin.errors)
         values[positions] = list(held.values())
-        if free:
-            values = np.array(descend(self.likelihood, values, free, np.nan_to_num(origin.errors)).values)
-        return values
+        if not free:
+            return values
+        # One wild step of M_W or Γ_W would have every event integrated again, so they are first kept near.
+        likelihood, steps = self.likelihood, np.nan_to_num(origin.errors)
+        near = {
+            i: _NEAR * steps[i] for i in free if likelihood.names[i] in ("m_w", "gamma_w") and origin.status == "ok"
+        }
+        found = np.array(descend(likelihood, values, free, steps, near).values)
+        if any(abs(found[i] - values[i]) > 0.8 * reach for i, reach in near.items()):
+            found = np.array(descend(likelihood, found, free, steps).values)
+        return found
 
     def _from(self, origin: Minimum, held: Mapping[int, float]) -> float:
         values = self._refitted(origin, held)

@@ -22,6 +22,7 @@ from wzfit.physics.tabulation import Grid
 from wzfit.physics.vectors import Energies, collision
 from wzfit.variables.base import Peak, VariableSet
 
+_MOST_UNROLLED = 8  # inner nodes; XLA adds a few terms as it makes them, which a reduction does not
 _BROADENING = 1.1  # of the peaks that guide the nodes, which serve a whole window of masses
 
 
@@ -56,8 +57,11 @@ class Pairs(NamedTuple):
 
     def propagators(self, masses: Array, widths: Array) -> Array:
         """Summed over the inner nodes, with shape (events, grid points, outer)."""
-        inner = zip(*(tf.split(a, a.shape[1], axis=1) for a in self), strict=True)
-        return materialised(sum(w / off_shellness(s1, s2, masses[:, None], widths[:, None]) for w, s1, s2 in inner))
+        weights, s1, s2 = (a[:, :, None] for a in self)
+        terms = weights / off_shellness(s1, s2, masses[:, None], widths[:, None])
+        if terms.shape[1] > _MOST_UNROLLED:
+            return tf.reduce_sum(materialised(terms), 1)
+        return materialised(sum(tf.unstack(terms, axis=1)))
 
 
 class OuterNodes(NamedTuple):

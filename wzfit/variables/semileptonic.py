@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from wzfit.backend.arrays import Array, clip, maximum, sqrt, where
+from wzfit.backend.arrays import Array, clip, maximum, minimum, sqrt, where
 from wzfit.backend.kernels import materialised
 from wzfit.physics.complex_pairs import Complex
 from wzfit.physics.final_state import FinalState
@@ -79,13 +79,18 @@ class Semileptonic(VariableSet):
         hadronic, leptonic = curve.hadronic, curve.leptonic
         cosh = Complex(peak.pole - hadronic.offset, peak.width) * (0.5 / hadronic.size)
         sinh = (cosh * cosh - Complex(1)).root()
+        size = sqrt(sinh.dot(sinh))
+        inside = materialised(
+            minimum((1 / curve.r - curve.r) / (2 * size), 1.0)
+        )  # a far pole stands for the curve's end
+        cosh, sinh = Complex(1) + (cosh - Complex(1)) * (inside * inside), sinh * inside
         turn = hadronic.centre / leptonic.centre
         found = 0.0
         for sign in (1, -1):
             s = (cosh * (turn + 1 / turn) + sinh * (sign * (turn - 1 / turn))) * leptonic.size
             gap, width = s.re + leptonic.offset - peak.pole, abs(s.im) + peak.width
             found += width / (gap * gap + width * width)
-        return where(curve.exists, found / (abs(hadronic.size) * sqrt(sinh.dot(sinh))), 0.0)
+        return where(curve.exists, found / (abs(hadronic.size) * size), 0.0)
 
 
 class _PairMass(NamedTuple):
