@@ -74,7 +74,7 @@ class FSR(Smearing):
         return sum(share > 0 for share in self.hard_shares)
 
     def effort(self, observables: Sequence[Observable]) -> dict[Kind, float]:
-        return {Kind.ENERGY: 2 if 0.5 in self.hard_shares or (self.fsr == "bare" and any(self.hard_shares)) else 1}
+        return {Kind.ENERGY: 3 if self.fsr == "bare" and any(self.hard_shares) else 2 if 0.5 in self.hard_shares else 1}
 
     def broadening(self, observables: Sequence[Observable]) -> float:
         return 1.3 if any(self.hard_shares) else 1.0

@@ -27,7 +27,7 @@ from wzfit.variables.observable import Kind
 
 _EVENTS_IN_A_TASK = 10_000
 _EVENTS_AT_ONCE = 50_000
-_SMEARED_TOLERANCE = 0.2  # of the usual one: in more dimensions, a lattice gains less over random nodes
+_SMEARED_TOLERANCE = 0.3  # of the usual one: in more dimensions, a lattice gains less over random nodes
 _POWER = 0.7  # an event's copies of the lattice grow as this power of its variance
 
 
@@ -79,7 +79,8 @@ def _integrate(label: str, measurement: Measurement, effort: Effort, grid: Grid,
     _run(f"Integrating {label}", [integral.first_batches() for integral in integrals])
     if effort.refines:
         densities = np.sum([integral.densities.sum(axis=0) for integral in integrals], axis=0)
-        _run(f"Refining {label}", [integral.further_batches(densities, effort.nodes) for integral in integrals])
+        strictness = effort.nodes * len(integrals) ** 0.75  # their variances add up
+        _run(f"Refining {label}", [integral.further_batches(densities, strictness) for integral in integrals])
     return sum((integral.tables.sum(axis=0) for integral in integrals), np.zeros(()))
 
 
@@ -140,10 +141,10 @@ class _Integral:
     def first_batches(self) -> list[_Batch]:
         return self._batches(np.arange(len(self._rows)), 0 * self._copies)
 
-    def further_batches(self, densities: np.ndarray, effort: float) -> list[_Batch]:
+    def further_batches(self, densities: np.ndarray, strictness: float) -> list[_Batch]:
         """On shifted copies of the lattice."""
         shares = (self.densities / (densities + 1e-300)).ravel()
-        excess = shares * shares * self._variances * effort / self._tolerance
+        excess = shares * shares * self._variances * strictness / self._tolerance
         self._copies = np.clip(np.round(np.nan_to_num(excess) ** _POWER), 1, MOST_COPIES).astype(int)
         again = np.repeat(np.arange(len(shares)), self._copies - 1)
         return self._batches(again, 1 + np.arange(len(again)) - np.searchsorted(again, again))

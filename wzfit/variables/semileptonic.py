@@ -30,10 +30,10 @@ class Semileptonic(VariableSet):
     typed: ClassVar[tuple[Observable, ...]] = (*observable.lepton(0), *observable.jet(2, 1), *observable.jet(3, 2))
     needs = "a charged lepton, its neutrino and two jets"
     nodes = Nodes(
-        outer=(128, 256, 256, 512),
+        outer=(128, 192, 256, 512),
         inner=4,
         stride=(4, 4, 2, 2),
-        tolerance=(0.005, 0.005, 0.0025, 0.0018),
+        tolerance=(0.005, 0.004, 0.0025, 0.0018),
         born=384,
         map_step=0.03,
         map_rays=5,
