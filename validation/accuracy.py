@@ -8,17 +8,16 @@ import numpy as np
 from common import COUPLINGS, FINAL_STATES, M_W, PLAIN, table, write_page
 
 import wzfit
-from wzfit.inference import errors
-from wzfit.inference.likelihood import Likelihood, Term
-from wzfit.inference.minimum import minimise
-from wzfit.model.dataset import Dataset
+from wzfit.integrate.event_integrals import Effort, integrate_events
+from wzfit.integrate.normalisation import cross_sections
 
-FINE = 8
+FINE = 4
+CENTRAL = (0, 0)  # the window
 EVENTS = {  # for M_W alone, at 161, 190 and 365 GeV
-    "1a": (20_000, 100_000, 4_000),
-    "1b": (20_000, 40_000, 8_000),
-    "2": (20_000, 20_000, 8_000),
-    "3": (8_000, 80_000, 300),
+    "1a": (100_000, 1_000_000, 150_000),
+    "1b": (50_000, 100_000, 50_000),
+    "2": (50_000, 50_000, 50_000),
+    "3": (60_000, 250_000, 20_000),
 }
 JOINT_EVENTS = {
     "1a": (1500, 1500, 500),
@@ -30,49 +29,55 @@ JOINT_EVENTS = {
 ENERGIES = (161.0, 190.0, 365.0)
 
 
-def both(model, n):
-    """Likelihoods of the same events at the default accuracy, and at the fine one with other nodes."""
-    experiment = wzfit.Analysis(wzfit.Sample(model, n_events=n)).experiment
-    rows = Dataset.of(model.density().sample(n, np.zeros(0), np.random.default_rng(1)))
-    fine = wzfit.Analysis(wzfit.Sample(model.changed(accuracy=FINE), n_events=n)).experiment
-    predictions = experiment.predictions[0], fine.predictions[0].on_other_nodes(seed=2)
-    return [Likelihood(experiment.parameters, [Term(prediction, rows, keep=False)]) for prediction in predictions]
-
-
 def model_of(name, sqrt_s, **options):
     return wzfit.Model.of(
         **{"final_state": FINAL_STATES[name], "sqrt_s": sqrt_s, "variables": name, "m_w": M_W} | PLAIN | options
     )
 
 
+def slopes(density, values, tables):
+    """∂ ln(row)/∂M_W from the values on the grid."""
+    return density.log_gradients(density.expansion.coefficients(tables, CENTRAL), values)[:, 0]
+
+
+def event_slopes(density, values, rows, effort):
+    return slopes(density, values, integrate_events(density.measurement, effort, density.expansion.grid(CENTRAL), rows))
+
+
 def bias_row(label, model, n):
-    likelihoods, truth = both(model, n), model.values(["m_w"])
-    terms = [likelihood.terms[0] for likelihood in likelihoods]
-    default, fine = (minimise(likelihood, truth) for likelihood in likelihoods)
-    coarse_scores, fine_scores = (term.scores(truth)[:, 0] for term in terms)
-    noise = np.std(coarse_scores - fine_scores) / np.std(fine_scores)
-    error = 1e3 * fine.errors[0]
-    bias = f"{1e3 * (default.values[0] - fine.values[0]):+.2f} ± {noise * error:.2f}"
-    reported = 1e3 * errors.scatter_from(errors.integration_noise(terms[0], default.values), default.covariance)[0]
+    density, truth = model.density(["m_w"]), model.values(["m_w"])
+    rows = model.density().sample(n, np.zeros(0), np.random.default_rng(1), repeated=True)
+    default, fine = (event_slopes(density, truth, rows, effort) for effort in (Effort(1, 0), Effort(FINE, 2)))
+    shifts = 1e3 * (default - fine) / fine.var()
+    error, noise = 1e3 / np.sqrt(n * fine.var()), np.std(default - fine) / np.std(fine)
     return (
         label,
         f"{model.sqrt_s:g}",
         f"{n:,}",
         f"{error:.1f}",
         f"{noise:.1%}",
-        bias,
-        f"{reported:.2f}",
+        f"{shifts.mean():+.2f} ± {shifts.std() / n**0.5:.2f}",
     )
+
+
+def series_shift(model):
+    """In MeV, from the usual series to the longer ones, on the same nodes and Sobol points."""
+    rows, truth, scores = model.density().sample(5000, np.zeros(0), np.random.default_rng(1)), model.values(["m_w"]), []
+    for accuracy in (1, 4):
+        density = model.changed(accuracy=accuracy).density(["m_w"])
+        rate = cross_sections(density.measurement, density.expansion.grid(CENTRAL), 2**19, 64, 0).sum(0, keepdims=True)
+        scores.append(event_slopes(density, truth, rows, Effort(1, 0, refines=False)) - slopes(density, truth, rate))
+    return f"{1e3 * abs(np.mean(scores[0] - scores[1])) / np.var(scores[1]):.3f}"
 
 
 def bias_rows():
     for name, counts in EVENTS.items():
         for sqrt_s, n in zip(ENERGIES, counts, strict=True):
             yield bias_row(name, model_of(name, sqrt_s), n)
-    cuts = {"cos_l": (-0.8, 0.8), "cos_j": (-0.9, 0.9), "E_l": (25, 95)}
-    yield bias_row("1a, cuts that keep 60%", model_of("1a", 190.0, cuts=cuts), 20_000)
-    yield bias_row("1a, every default", wzfit.Model("mu- vm~ j j", 190.0, m_w=M_W), 20_000)
-    yield bias_row("1a, CC20, every default", wzfit.Model("e- ve~ j j", 190.0, m_w=M_W, max_cos_electron=0.985), 5_000)
+    yield bias_row("1a", model_of("1a", 240.0), 100_000)
+    yield bias_row("1a, every default", wzfit.Model("mu- vm~ j j", 190.0, m_w=M_W), 50_000)
+    yield bias_row("1a, CC20, every default", wzfit.Model("e- ve~ j j", 190.0, m_w=M_W), 100_000)
+    yield bias_row("1a, as for real jets", model_of("1a", 190.0, max_cos_photon=0.995, fsr="dressed"), 50_000)
 
 
 def noise_rows():
@@ -100,28 +105,20 @@ if __name__ == "__main__":
         "Numerical accuracy",
         "accuracy.py",
         f"""
-Generated events are integrated twice: at the default accuracy, and on other nodes at `accuracy={FINE}`. Unless a row
-says otherwise, the model is CC03 with ISR, at tree level and unfolded.
+Generated events are integrated twice: as by default, and on {FINE} times as many other nodes. Unless a row says
+otherwise, the model is CC03 with ISR, at tree level and unfolded.
 
 - *Noise* is the rms difference of ∂ln p/∂θ between the two, over the rms of that derivative. It is the numerical
   scatter of a fitted θ in units of its statistical error. The aim is 3% or less.
-- *Bias* is the difference of the two fitted masses. Its error is what the noise alone explains. The aim is 0.5 MeV or
-  less.
-- `numerical_error` is what the default fit reports. It should be about the bias and its error, added in quadrature.
+- *Bias* is the mean of that difference, as a shift of M_W. The aim is 0.5 MeV or less. A bias that falls as one over
+  the nodes is a third larger than this.
+
+The longer series of `accuracy=4` move M_W by {series_shift(model_of("1a", 190.0))} MeV in set 1a at 190 GeV. The
+normalisation adds a scatter, which `numerical_error` includes; [Speed](benchmark.md#large-jobs-and-everything-else)
+shows it for large samples.
 """,
         "## M_W alone\n\nErrors and shifts are in MeV.",
-        table(
-            [
-                "set",
-                "√s",
-                "events",
-                "statistical error",
-                "noise",
-                "bias",
-                "`numerical_error`",
-            ],
-            bias_rows(),
-        ),
+        table(["set", "√s", "events", "statistical error", "noise", "bias"], bias_rows()),
         "## Noise with all parameters floating\n\nHere it comes from two runs at the default accuracy, on "
         "different nodes.",
         table(["set", "√s", "events", "m_w", "gamma_w", *COUPLINGS], noise_rows()),

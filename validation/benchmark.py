@@ -22,13 +22,13 @@ from wzfit.generator.weighted import BATCH
 from wzfit.physics.tabulation import Points
 
 ENERGIES = (161.0, 190.0, 240.0, 365.0)
-EVENTS = {"1a": (10_000, 10_000, 5_000, 3_000), "3": (6_000, 8_000, 2_000, 400)}  # other sets take those of 1a
+EVENTS = {"1a": (20_000, 20_000, 10_000, 8_000), "3": (8_000, 8_000, 4_000, 2_000)}  # other sets take those of 1a
 VEGAS_EVENTS = 100
 VEGAS_CALLS = {  # a guess of what it needs
     "1a": (6_000, 9_000, 20_000, 40_000),
     "1b": (3_000, 3_000, 6_000, 12_000),
     "2": (3_000, 4_000, 8_000, 12_000),
-    "3": (20_000, 24_000, 80_000, 200_000),
+    "3": (15_000, 24_000, 40_000, 80_000),
     "angles": (1_000, 1_000, 2_000, 4_000),
 }
 

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from common import COUPLINGS, M_W, PLAIN
-from timing import MUON, command, flags, integration, model, sample, timed
+from timing import MUON, SEED, command, flags, integration, model, sample, timed
 
 # isort: split
 import numpy as np
@@ -18,9 +18,6 @@ from hepstats.hypotests.parameters import POI, POIarray
 
 import wzfit
 from wzfit.detector import PRESETS, Detector
-from wzfit.integrate.normalisation import N_BLOCKS
-from wzfit.model.interpolation import ModelShape
-from wzfit.model.shape import log_gradients
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
 REAL_JETS = DATA / "events" / "ww_semileptonic_ecm190.root"
@@ -129,10 +126,10 @@ def core_rows(folder):
     script = (
         f"import numpy as np, timeit, wzfit; d = wzfit.Model({MUON!r}, 190.0, **{PLAIN}).density(['m_w']); "
         f"x = np.load({str(folder / 'rows.npy')!r}); "
-        "print(min(timeit.repeat(lambda: d.event_table(x, (0, 0), keep=False), number=1, repeat=4)))"
+        "print(min(timeit.repeat(lambda: d.event_table(x, (0, 0), keep=False), number=1, repeat=8)))"
     )
     np.save(folder / "rows.npy", sample(model(), 30_000))
-    one, two = (float(command("-c", script, cores=cores)[0]) for cores in ([0], [0, 1]))
+    one, two = np.min([[float(command("-c", script, cores=c)[0]) for c in ([0], [0, 1])] for _ in range(2)], axis=0)
     yield (
         "events a second on one core, and on two",
         f"{30_000 / one:,.0f} and {30_000 / two:,.0f}: {one / two:.2f} times",
@@ -164,11 +161,7 @@ def million_rows(folder):
     for suffix in ("root", "parquet", "csv"):
         yield f"reading them from .{suffix}", f"{timed(read, folder / f'million.{suffix}', model()).clock:.1f} s"
     arguments = ["-m", "wzfit", "fit", folder / "million.root", "--jets", "partons", "--json", *flags(model())]
-    output, seconds, memory = command(*arguments)
-    yield "`wzfit fit` of that ROOT file", f"{seconds:.0f} s, {memory:.2f} GB"
-    m_w = json.loads(output)["parameters"]["m_w"]
-    value, error, numerical = (1e3 * m_w[name] for name in ("value", "error", "numerical_error"))
-    yield "its M_W minus the truth", f"{value - 1e3 * M_W:+.2f} ± {error:.2f} (stat.) ± {numerical:.2f} (num.) MeV"
+    yield from fit_of("that ROOT file", folder / "million.root")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
         _, seconds, memory = command(*arguments, "--scheduler", cluster.scheduler_address)
@@ -182,7 +175,20 @@ def million_rows(folder):
             f"10⁸ muon events at 240 GeV with every default, {label}: the integrals",
             f"{hours:.0f} CPU hours, from 2,000",
         )
-    shape, truth = ModelShape(model(), ("m_w",), refinement=32), np.array([M_W])
-    slopes = [log_gradients(shape.on_other_nodes(block=k).cross_section, truth)[0, 0] for k in range(N_BLOCKS)]
-    floor = np.std(slopes, ddof=1) / np.sqrt(N_BLOCKS) * error**2 * 1e3
-    yield "the normalisation's error on M_W for 10⁷ events", f"{floor:.3f} MeV, beside {error / 10**0.5:.2f} (stat.)"
+    yield from ten_million_rows(folder)
+
+
+def ten_million_rows(folder):
+    """Ten files. The fit is the command's, with every default check."""
+    paths = [folder / f"part{k}.parquet" for k in range(10)]
+    for k, path in enumerate(paths):
+        frame_of(model(), sample(model(), 1_000_000, SEED + 1 + k)).to_parquet(path)
+    yield from fit_of("10⁷ events in ten Parquet files", *paths)
+
+
+def fit_of(label, *paths):
+    output, seconds, memory = command("-m", "wzfit", "fit", *paths, "--jets", "partons", "--json", *flags(model()))
+    yield f"`wzfit fit` of {label}", f"{seconds:.0f} s, {memory:.2f} GB"
+    m_w = json.loads(output)["parameters"]["m_w"]
+    value, error, numerical = (1e3 * m_w[name] for name in ("value", "error", "numerical_error"))
+    yield "its M_W minus the truth", f"{value - 1e3 * M_W:+.2f} ± {error:.2f} (stat.) ± {numerical:.2f} (num.) MeV"

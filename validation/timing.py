@@ -19,6 +19,7 @@ import psutil
 import wzfit
 
 SEED = 20270103  # no rule was tuned on these events
+_WARMING = 2.5  # seconds
 MUON = FINAL_STATES["1a"]
 
 
@@ -45,7 +46,8 @@ def timed(function, *arguments, **keywords):
 
 def command(*arguments, cores=None, cache=None):
     """What a new Python process prints, its seconds, and its peak memory in GB. ``cache`` is its own folder."""
-    variables = os.environ | ({"WZFIT_CACHE_DIR": str(cache)} if cache else {})
+    variables = {name: x for name, x in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}  # as pip installs
+    variables |= {"WZFIT_CACHE_DIR": str(cache)} if cache else {}
     with tempfile.TemporaryFile("w+") as output:
         start, peak = time.perf_counter(), 0
         words = [sys.executable, *map(str, arguments)]
@@ -86,6 +88,9 @@ def integration(source, floating, rows):
     density = source.density(floating)
     values = source.values(density.expansion.names)
     once, again = (timed(density.event_table, rows[:1], (0, 0), keep=False).clock for _ in range(2))
+    warm = time.perf_counter() + _WARMING
+    while time.perf_counter() < warm:  # until each core has the kernels loaded
+        density.event_table(rows[:2000], (0, 0), keep=False)
     runs = [timed(replace(density, seed=seed).event_table, rows, (0, 0), keep=False) for seed in (0, 1)]
     first, second = (density.log_gradients(run.result, values) for run in runs)
     noise = np.max(np.std(first - second, axis=0) / np.std(first, axis=0)) / np.sqrt(2)

@@ -120,7 +120,7 @@ class _Integral:
         n_rows, depth = len(self._rows), len(monomials(len(part.process.free_couplings)))
         self._shape = len(pairings), len(events), len(grid.masses), depth
         self._sums, self._controls = np.zeros((n_rows, *self._shape[2:])), np.zeros((n_rows, 2, len(grid.masses)))
-        self._copies, self._variances = np.ones(n_rows, dtype=int), np.zeros(n_rows)
+        self._copies, self._variances = np.ones(n_rows), np.zeros(n_rows)
 
     @property
     def tables(self) -> np.ndarray:
@@ -139,20 +139,23 @@ class _Integral:
         return np.divide(whole, part, out=np.zeros_like(whole), where=part != 0) * self._scales / self._copies[:, None]
 
     def first_batches(self) -> list[_Batch]:
-        return self._batches(np.arange(len(self._rows)), 0 * self._copies)
+        return self._batches(np.arange(len(self._rows)), np.zeros(len(self._rows), dtype=int))
 
     def further_batches(self, densities: np.ndarray, strictness: float) -> list[_Batch]:
         """On shifted copies of the lattice."""
         shares = (self.densities / (densities + 1e-300)).ravel()
         excess = shares * shares * self._variances * strictness / self._tolerance
-        self._copies = np.clip(np.round(np.nan_to_num(excess) ** _POWER), 1, MOST_COPIES).astype(int)
-        again = np.repeat(np.arange(len(shares)), self._copies - 1)
+        # A copy fades in around each half, so that the density is continuous in the event and the settings.
+        whole, rest = np.divmod(np.clip(np.nan_to_num(excess) ** _POWER, 1, MOST_COPIES), 1)
+        self._copies = whole + np.clip(5 * rest - 2, 0, 1)
+        again = np.repeat(np.arange(len(shares)), np.ceil(self._copies).astype(int) - 1)
         return self._batches(again, 1 + np.arange(len(again)) - np.searchsorted(again, again))
 
     def add(self, batch: _Batch, sums: np.ndarray, controls: np.ndarray, variances: np.ndarray) -> None:
         rows, starts = np.unique(batch.rows, return_index=True)
-        self._sums[rows] += np.add.reduceat(sums, starts) if batch.copies[0] else sums
-        self._controls[rows] += np.add.reduceat(controls, starts) if batch.copies[0] else controls
+        weights = np.minimum(self._copies[batch.rows] - batch.copies, 1)[:, None, None]
+        for total, found in (self._sums, sums), (self._controls, controls):
+            total[rows] += np.add.reduceat(weights * found, starts) if batch.copies[0] else found
         self._variances[batch.rows] = variances
 
     def _batches(self, rows: np.ndarray, copies: np.ndarray) -> list[_Batch]:
