@@ -72,8 +72,10 @@ def test_the_series_is_the_direct_integral_on_the_same_nodes():
     density, exact = model().density(values), model(**values).density()
     centre = density.expansion.grid((0, 0))
     grid = exact.expansion.grid((0, 0))._replace(central_mass=centre.central_mass, central_width=centre.central_width)
-    direct = integrate_events(exact.measurement, Effort(1.0, 0), grid, rows)[:, 0, 0]
-    np.testing.assert_allclose(density.differential(rows, np.array(list(values.values()))), direct, rtol=1e-3)
+    effort = Effort(1.0, 0, refines=False)  # the number of copies follows the middle of the grid
+    direct = integrate_events(exact.measurement, effort, grid, rows)[:, 0, 0]
+    series = density.expansion.coefficients(integrate_events(density.measurement, effort, centre, rows), (0, 0))
+    np.testing.assert_allclose(density.evaluate(series, np.array(list(values.values()))), direct, rtol=1e-3)
     assert density.cross_section(np.array(list(values.values()))) == pytest.approx(
         exact.cross_section(NOTHING), rel=1e-3
     )
@@ -109,9 +111,8 @@ def test_rotation_about_the_beam_and_cp_change_nothing():
     turned = rows + np.array([0, 0, 1, 0, 1, 0, 1])
     np.testing.assert_allclose(model().density().differential(turned, NOTHING), density, rtol=1e-7)
     mirrored = rows * [1, -1, 1, -1, 1, -1, 1] + np.pi * np.array([0, 0, 1, 0, 1, 0, 1])
-    np.testing.assert_allclose(
-        model(final_state="mu+ vm u~ d").density().differential(mirrored, NOTHING), density, rtol=0.04
-    )
+    plus, minus = (model(final_state=state, accuracy=8).density() for state in ("mu+ vm u~ d", MUON))
+    np.testing.assert_allclose(plus.differential(mirrored, NOTHING), minus.differential(rows, NOTHING), rtol=0.02)
 
 
 @pytest.mark.parametrize("name", ["1a", "2", "angles"])

@@ -33,7 +33,7 @@ def assert_zfit_finds(result, **truth):
 
 @checks("first_fit")
 def _(result, **_):
-    assert result.params["m_w"]["value"] == pytest.approx(80.197, abs=0.002)
+    assert result.params["m_w"]["value"] == pytest.approx(80.198, abs=0.002)
 
 
 @checks("couplings")

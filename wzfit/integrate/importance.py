@@ -14,6 +14,7 @@ from scipy.integrate import cumulative_trapezoid
 from wzfit.backend.arrays import Array, maximum, sqrt, where
 from wzfit.backend.kernels import materialised
 from wzfit.effects.beams import Beams
+from wzfit.integrate.rule import band_energy
 
 _SOFT_LOSSES = (1e-3, 4e-3, 0.011, 0.022)
 _HARD_TAIL = (0.15, 0.35, 0.7, 2.0, 12.0)  # -ln x beyond the W-pair threshold
@@ -73,10 +74,10 @@ class ImportanceMap(NamedTuple):
     @classmethod
     def of(cls, beams: Beams, step: float, rays: int) -> ImportanceMap:
         h = beams.numbers.structure.h
-        threshold = max(2 * math.log(beams.rough_sqrt_s / 160), 0.15)
-        body = np.linspace(_SOFT_LOSSES[-1], threshold, 1 + math.ceil(threshold / step))[1:]
+        threshold, typical = (max(2 * math.log(e / 160), 0.15) for e in (beams.rough_sqrt_s, band_energy(beams)))
+        body = np.linspace(_SOFT_LOSSES[-1], threshold, 1 + math.ceil(typical / step))[1:]
         losses = -np.expm1(-np.array([*_SOFT_LOSSES, *body, *(threshold + np.array(_HARD_TAIL))]))
-        rays = round(rays * max(1.0, threshold / 0.6) ** 0.6)
+        rays = round(rays * max(1.0, typical / 0.6) ** 0.6)
         powers = losses ** (2 * h)
         loss = np.concatenate([-powers[::-1], [0.0], powers])
         return cls(Axis.of(loss), Axis.of((np.linspace(0, 1, rays) ** 2) ** h))

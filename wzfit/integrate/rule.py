@@ -22,6 +22,7 @@ from wzfit.variables.base import TUNED_ENERGIES, ByEnergy, VariableSet
 from wzfit.variables.observable import Kind
 
 _IRRATIONALS = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53])
+_BAND_EDGES = 168, 200, 260  # GeV, between the energies at which the rules were tuned
 _LARGEST_PIECE = 128  # events; a small channel pays for a whole piece
 _SIZES = [size for k in range(21) for size in (2**k, 3 * 2**k) if BATCH % size == 0 or size % BATCH == 0]
 
@@ -37,15 +38,15 @@ class Rule:
     @classmethod
     def of(cls, variables: VariableSet, beams: Beams, chain: Chain, accuracy: float) -> Rule:
         nodes = variables.nodes
-        outer, stride = (at_energy(values, beams) for values in (nodes.outer, nodes.stride))
+        band = int(np.searchsorted(_BAND_EDGES, beams.rough_sqrt_s))
+        outer, inner, stride = nodes.outer[band], nodes.inner, nodes.stride[band]
         effort = accuracy * chain.dilution * chain.effort * beams.effort
         if not (beams.isr or chain.dimensions or beams.dimensions):
             return cls(1, nodes.born if variables.discrete else _size(nodes.born * effort * outer / nodes.outer[1]), 1)
-        inner, stride = nodes.inner, min(nodes.stride, key=lambda own: abs(math.log(own / stride)))
         if chain.dimensions and not (variables.discrete or variables.exact):
             # Smeared outer nodes all differ, so they no longer make up for each other's coarse inner nodes.
             outer, inner = outer * inner / 8, 8
-        amplitudes = _size(outer * inner / stride * effort, multiple_of=inner)
+        amplitudes = _size(max(outer * inner / stride * effort, 64 if inner > 1 else 32), multiple_of=inner)
         return cls(amplitudes // inner * stride, inner, stride)
 
     @property
@@ -88,6 +89,12 @@ class Rule:
         second = self.inner // 2 if self.outer > 1 and self.inner > 2 else self.inner
         free = [] if variables.discrete else [(self.inner, 1.0), (second, 1.0)][: variables.n_free]
         return (1, 1.0), *free, (1, 0.3), *[(1, 0.5 if n_more < 3 else 0.1)] * n_more
+
+
+def band_energy(beams: Beams) -> float:
+    """The √s that shapes the kernels. Nearby energies share it, and so compile once."""
+    sqrt_s = beams.rough_sqrt_s
+    return sqrt_s if sqrt_s > 400 else TUNED_ENERGIES[np.searchsorted(_BAND_EDGES, sqrt_s)]
 
 
 def at_energy(values: ByEnergy, beams: Beams) -> float:
