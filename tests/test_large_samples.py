@@ -1,6 +1,7 @@
 """A large sample's likelihood is summed in chunks. Here few events are kept, so that a small sample counts as large."""
 
 import json
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -100,6 +101,8 @@ def test_files_read_in_pieces_give_the_fit_of_the_files_read_whole(tmp_path, req
     assert (summed.n_read, summed.notes, most_read()) == (14_000, whole.notes, 2500)
     assert summed.skipped["outside the limits"] > 500
     assert len(sample.events) < 4000
+    with pytest.raises(ValueError, match="only some events"):
+        sample.events.to_data(wzfit.space("1a", 190.0))
     options = {name: x for name, x in FOLDED.items() if name != "checks"}
     for read, loaded in zip(*(wzfit.Analysis(s, **options).experiment.datasets for s in (events, sample)), strict=True):
         np.testing.assert_array_equal(loaded.loaded().index, read.index)
@@ -123,3 +126,18 @@ def test_pieces_that_repeat_each_other_are_read_whole(tmp_path, in_pieces):
     pd.concat([frame, frame[:500]]).to_parquet(tmp_path / "events.parquet")
     events = wzfit.Sample(tmp_path / "events.parquet", **TABLES).events
     assert (len(events), events.skipped) == (14_000, {"repeat of another event": 500})
+
+
+def test_workers_read_their_own_files_and_return_no_chunk_of_events(tmp_path, in_pieces):
+    class Watched(ThreadPoolExecutor):
+        def submit(self, function, item):
+            sent.append(len(pickle.dumps(item)))
+            return super().submit(function, item)
+
+    sent = []
+    table_of(14_000).to_parquet(tmp_path / "events.parquet")
+    with Watched(1) as executor, wzfit.running_on(executor):
+        result = wzfit.fit(wzfit.Sample(tmp_path / "events.parquet", **TABLES), **FOLDED)
+    assert result.n_used + sum(result.skipped.values()) == 14_000
+    assert sum(size < 2000 for size in sent) == 3 * 6  # six pieces, each named three times
+    assert sum(sent) < 14_000 * 7 * 8  # the rest are the kept events

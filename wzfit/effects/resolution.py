@@ -87,9 +87,8 @@ class Resolution(Smearing):
         true, weight = dict(columns), 1.0
         factors: list[Factor] = []
         for observable, energy in sorted(self._energies(columns).items(), key=lambda item: item[0] != HADRONIC_ENERGY):
-            true[observable], factor = energy.true(
-                columns[observable], next(u), "all" if observable == HADRONIC_ENERGY else self.lepton_part
-            )
+            part = "all" if observable == HADRONIC_ENERGY else self.lepton_part
+            true[observable], factor = energy.true(columns[observable], next(u), part)
             weight = weight * factor
             if observable == HADRONIC_ENERGY:
                 weight = weight * self._core_share(columns[observable] - true[observable])
@@ -104,15 +103,11 @@ class Resolution(Smearing):
     def pieces(self, variables: VariableSet, alone: bool) -> list[tuple[VariableSet, Smearing]]:
         pieces: list[tuple[VariableSet, Resolution]] = [(variables, self)]
         if HADRONIC_ENERGY in variables.typed:
-            pieces = (
-                pieces * self.has_core + [(Semileptonic(), _WithHadronicTail(detector=self.detector))] * self._has_tail
-            )
+            tail = Semileptonic(), _WithHadronicTail(detector=self.detector)
+            pieces = pieces * self.has_core + [tail] * self._has_tail
         lepton = self.responses.lepton_energy
-        parts = (
-            ["core", "tail"]
-            if variables.has_lepton_and_jets and lepton and energy_transfer(lepton).has_tail
-            else ["all"]
-        )
+        is_split = variables.has_lepton_and_jets and lepton and energy_transfer(lepton).has_tail
+        parts = ["core", "tail"] if is_split else ["all"]
         return [(own, replace(piece, lepton_part=part)) for own, piece in pieces for part in parts]
 
     @property

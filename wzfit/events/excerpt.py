@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +71,7 @@ def large_pieces(source: Any, **options: Any) -> list[Piece]:
     for path in map(Path.absolute, paths):
         if rows := n_rows(path, request):
             ends = np.linspace(0, rows, 1 + math.ceil(rows / PIECE)).astype(int).tolist()
-            ranges = pairwise(ends)
-            pieces += [Piece(path, replace(request, first_row=a, max_events=b - a), b - a) for a, b in ranges]
+            pieces += [Piece(path, replace(request, first_row=a, max_events=b - a), b - a) for a, b in pairwise(ends)]
         else:
             pieces.append(Piece(path, request, path.stat().st_size / _BYTES_OF_AN_EVENT))
     return pieces if len(pieces) > 1 and sum(piece.size for piece in pieces) > 3 * KEPT else []
@@ -86,22 +85,22 @@ def excerpts(source: Any, mapper: Mapper, **options: Any) -> list[Events]:
     pieces = large_pieces(source, **options)
     total = sum(piece.size for piece in pieces)
     wanted = [(piece, math.ceil(KEPT * piece.size / total)) for piece in pieces]
-    pieces_of: dict[int, tuple[Piece, int]] = {}
-    thinned = []
-    for piece, found in zip(pieces, mapper("Reading events", _thinned, wanted), strict=True):
-        pieces_of |= {id(part): (piece, n) for part, n in found}
-        thinned += [part for part, _ in found]
-    found = [
-        _excerpt(parts, *zip(*(pieces_of[id(part)] for part in parts), strict=True)) for parts in by_energy(thinned)
-    ]
+    thinned = [part for parts in mapper("Reading events", _thinned, wanted) for part in parts]
+    found = list(map(_excerpt, by_energy(thinned)))
     complete = [events for events in found if events is not None]
     if not complete or len(complete) < len(found):
         return read_by_energy(source, **options)
     return sorted(complete, key=lambda events: events.sqrt_s)
 
 
-def _thinned(wanted: tuple[Piece, int]) -> list[tuple[Part, int]]:
-    """About so many events of each energy, with more of a rare channel; and how many there were."""
+@dataclass(frozen=True)
+class _Thinned(Part):
+    piece: Piece
+    n_before_thinning: int
+
+
+def _thinned(wanted: tuple[Piece, int]) -> list[_Thinned]:
+    """About so many events of each energy, with more of a rare channel."""
     piece, n = wanted
     found = []
     for part in piece.parts():
@@ -109,25 +108,22 @@ def _thinned(wanted: tuple[Piece, int]) -> list[tuple[Part, int]]:
             take(channel, lots(channel) < max(n / len(part.events), (20 + n / 30) / len(channel)))
             for channel in part.events.channels
         )
-        found.append((part.with_events(channels=tuple(filter(len, channels))), len(part.events)))
+        some = part.with_events(channels=tuple(filter(len, channels)))
+        found.append(_Thinned(**vars(some), piece=piece, n_before_thinning=len(part.events)))
     return found
 
 
-def _excerpt(parts: list[Part], pieces: Sequence[Piece], sizes: Sequence[int]) -> Events | None:
+def _excerpt(parts: Sequence[_Thinned]) -> Events | None:
     if any(len(part.events) and not (part.weight_column or is_unweighted(part.weights)) for part in parts):
         return None
-    events = usable_events(
-        [_of_one_file(list(own)) for _, own in groupby(parts, lambda part: part.name)], pieces[0].request
-    )
+    files = [_of_one_file(list(own)) for _, own in groupby(parts, lambda part: part.name)]
+    events = usable_events(files, parts[0].piece.request)
     if events.skipped.get(REPEATED, 0) > sum(part.events.skipped.get(REPEATED, 0) for part in parts):
         return None
-    if len(events) == sum(sizes):
+    if len(events) == sum(part.n_before_thinning for part in parts):
         return events
-    before = np.cumsum([0, *(part.events.n_read for part in parts)]).tolist()
-    placed = (
-        replace(piece, sqrt_s=part.events.sqrt_s, before=n)
-        for piece, part, n in zip(pieces, parts, before, strict=False)
-    )
+    before = accumulate((part.events.n_read for part in parts[:-1]), initial=0)
+    placed = (replace(p.piece, sqrt_s=p.events.sqrt_s, before=n) for p, n in zip(parts, before, strict=True))
     return Excerpt(**vars(events), pieces=tuple(placed))
 
 

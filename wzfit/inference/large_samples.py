@@ -124,11 +124,8 @@ def _over_all_events(datasets: Mapping[int, Dataset], summers: Mapping[int, _Sum
         own = list(group)
         data = datasets[own[0]]
         if isinstance(data, OnDisk):
-            task = partial(
-                _sums_of_piece,
-                [summers[k] for k in own],
-                [d.select for k in own if isinstance(d := datasets[k], OnDisk)],
-            )
+            selectors = [other.select for k in own if isinstance(other := datasets[k], OnDisk)]
+            task = partial(_sums_of_piece, [summers[k] for k in own], selectors)
             results = list(zip(*batches.anywhere("Summing events", task, data.pieces), strict=True))
         else:
             results = [tuple(batches.anywhere("Summing events", summers[own[0]].of_chunk, _chunks(data)))]

@@ -45,9 +45,8 @@ def integrate_events(measurement: Measurement, effort: Effort, grid: Grid, event
         measurement, events = measurement.conjugate, measurement.mirrored(events)
     task, executor = partial(_integrate, label, measurement, effort, grid), batches.chosen_executor()
     shares = np.array_split(events, max(-(-len(events) // (_EVENTS_IN_A_TASK if executor else _EVENTS_AT_ONCE)), 1))
-    return np.concatenate(
-        list(batches.anywhere(f"Integrating {label}", task, shares) if executor else map(task, shares))
-    )
+    tables = batches.anywhere(f"Integrating {label}", task, shares) if executor else map(task, shares)
+    return np.concatenate(list(tables))
 
 
 def placements(measurement: Measurement, nodes: float) -> list[Placement]:
@@ -143,7 +142,8 @@ class _Integral:
 
     def further_batches(self, densities: np.ndarray, strictness: float) -> list[_Batch]:
         """On shifted copies of the lattice."""
-        shares = (self.densities / (densities + 1e-300)).ravel()
+        # An event may have solutions that no node with an amplitude has found yet.
+        shares = np.where(densities > 0, self.densities / (densities + 1e-300), 1.0).ravel()
         excess = shares * shares * self._variances * strictness / self._tolerance
         # A copy fades in around each half, so that the density is continuous in the event and the settings.
         whole, rest = np.divmod(np.clip(np.nan_to_num(excess) ** _POWER, 1, MOST_COPIES), 1)

@@ -108,11 +108,14 @@ def midpoints(n: int, dimensions: int) -> list[np.ndarray]:
 
 
 def shifts_of(variables: VariableSet, observables: np.ndarray, seed: int) -> np.ndarray:
-    """(events, 16) numbers in [0, 1) that look random, yet depend on the event alone, and not on its azimuths."""
+    """(events, 16) numbers in [0, 1) that look random, yet depend on the event alone, and not on its azimuths.
+
+    They vary slowly enough that the rounding of another file format leaves the nodes in place.
+    """
     columns = [i for i, observable in enumerate(variables.typed) if observable.kind is not Kind.AZIMUTH]
     mixed = sum(observables[i][:, None] * _IRRATIONALS[i] for i in columns)
     offsets, rates = np.random.default_rng(seed).random((2, len(_IRRATIONALS)))
-    return fraction(mixed * (100 * (_IRRATIONALS + rates)) + offsets)
+    return fraction(mixed * (10 * (_IRRATIONALS + rates)) + offsets)
 
 
 def _size(wanted: float, multiple_of: int = 1) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 import zfit
 
 from wzfit.events import Events
+from wzfit.events.excerpt import Excerpt
 from wzfit.events.flavours import match
 from wzfit.model import dataset
 from wzfit.model.channels import final_states, final_states_in, model_for
@@ -46,6 +47,8 @@ def to_data(
     >>> int(data.num_entries) + data.skipped["outside the limits"]
     1600
     """
+    if isinstance(events, Excerpt):
+        raise ValueError("This sample holds only some events of its large files. Read all with wzfit.read.")
     if isinstance(target, zfit.Space):
         pdf, has_density = _stand_in(events, target, final_state, observables), False
     else:

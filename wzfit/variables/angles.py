@@ -32,10 +32,10 @@ class Angles(VariableSet):
     )
     needs = "the four fermions of a W pair"
     nodes = Nodes(
-        outer=(192, 128, 192, 384),
+        outer=(384, 128, 192, 512),
         inner=2,
         stride=(1, 1, 1, 1),
-        tolerance=(0.002, 0.002, 0.002, 0.002),
+        tolerance=(0.002, 0.002, 0.002, 0.0014),
         born=192,
         map_step=0.1,
         map_rays=3,

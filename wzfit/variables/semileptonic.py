@@ -80,9 +80,8 @@ class Semileptonic(VariableSet):
         cosh = Complex(peak.pole - hadronic.offset, peak.width) * (0.5 / hadronic.size)
         sinh = (cosh * cosh - Complex(1)).root()
         size = sqrt(sinh.dot(sinh))
-        inside = materialised(
-            minimum((1 / curve.r - curve.r) / (2 * size), 1.0)
-        )  # a far pole stands for the curve's end
+        # A pole beyond the end of the curve is drawn in to there.
+        inside = materialised(minimum((1 / curve.r - curve.r) / (2 * size), 1.0))
         cosh, sinh = Complex(1) + (cosh - Complex(1)) * (inside * inside), sinh * inside
         turn = hadronic.centre / leptonic.centre
         found = 0.0
