@@ -28,7 +28,7 @@ def result(madgraph_events):
 
 def test_result_reports_what_it_used(result, madgraph_events):
     assert_near(result, m_w=M_W)
-    assert result.parameters["m_w"].value == pytest.approx(80.199, abs=1e-3)  # accuracy=8 gives 80.198
+    assert result.parameters["m_w"].value == pytest.approx(80.198, abs=1e-3)  # what accuracy=8 gives
     record = json.loads(json.dumps(result.to_dict()))
     assert record["events"] == {"read": 1600, "used": 1600, "effective": 1600, "skipped": {}}
     assert record["m_w"]["running_width"] - record["m_w"]["fixed_width"] == pytest.approx(0.0258, abs=1e-4)

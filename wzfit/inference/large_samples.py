@@ -6,7 +6,8 @@ A random part of a channel's events keeps its tables. With r = Σw over all even
 
 The part is a control variate, so D is only a statistical fluctuation of it. D is summed over all events, a chunk at a
 time, at the few points that fix a quadratic around the part's own minimum. For n kept events of N, the neglected
-cubic term moves the minimum by the order of √N/n^1.5 of its error: 10⁻³ for 10⁸ events.
+cubic term moves the minimum by the order of √N/n^1.5 of its error: 10⁻³ for 10⁸ events. Where the part has
+rival minima, each gets its quadratic, and the nearest one holds.
 """
 
 from __future__ import annotations
@@ -54,6 +55,9 @@ class _Quadratic:
     def through(self, heights: np.ndarray) -> _Quadratic:
         return replace(self, coefficients=np.linalg.solve([_monomials(u) for u in self._stencil], heights))
 
+    def distance(self, values: np.ndarray) -> float:
+        return float(np.linalg.norm(self.position(values)))
+
     def position(self, values: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.axes, values - self.centre)
 
@@ -70,7 +74,7 @@ class _Quadratic:
 class _Part(Term):
     """Some of a channel's events, standing for ``whole``. Its value is multiplied by ``strength``."""
 
-    def __init__(self, part: Term, whole: Totals, rest: _Quadratic | None = None, strength: float = 1.0) -> None:
+    def __init__(self, part: Term, whole: Totals, rest: Sequence[_Quadratic] = (), strength: float = 1.0) -> None:
         super().__init__(part.prediction, replace(part.data, skipped=whole.skipped), at_rows=part.at_rows)
         self.scale, self.n_used = whole.scale, whole.n
         self.share = float(part.data.weights.sum() / whole.weight)
@@ -79,7 +83,8 @@ class _Part(Term):
         self._whole, self._rest, self._strength = whole, rest, strength
 
     def __call__(self, values: np.ndarray) -> float:
-        return self._strength * super().__call__(values) - (self.scale * self._rest(values) if self._rest else 0.0)
+        nearest = min(self._rest, key=lambda quadratic: quadratic.distance(values), default=lambda _: 0.0)
+        return self._strength * super().__call__(values) - self.scale * nearest(values)
 
     def with_prediction(self, prediction: Prediction, same_densities: bool = False) -> Term:
         return _Part(super().with_prediction(prediction, same_densities), self._whole, self._rest)
@@ -88,7 +93,7 @@ class _Part(Term):
 def summed_likelihood(
     parameters: Sequence[Parameter], predictions: Sequence[Prediction], datasets: Sequence[Dataset]
 ) -> Likelihood | None:
-    """None for few events, and if one quadratic does not serve, as when two minima are about equally good."""
+    """None for few events, and if the minimum of all events lies too far from those of the part."""
     n_events = sum(data.totals.n for data in datasets)
     if n_events <= 2 * KEPT:
         return None
@@ -104,17 +109,19 @@ def summed_likelihood(
         terms.append(part.only(part.is_explained(start), NO_SOLUTION))
         first_terms.append(_Part(terms[k], whole, strength=len(some) / whole.n) if size < whole.n else terms[k])
         large |= {k: data} if size < whole.n else {}
-    first, *rivals = find_minima(Likelihood(parameters, first_terms), start)
-    if first.status != "ok" or rivals:
+    minima = find_minima(Likelihood(parameters, first_terms), start)
+    if minima[0].status != "ok":
         return None
-    quadratic = _Quadratic(first.values, np.linalg.cholesky(first.covariance))
-    summers = {k: _Summer.of(terms[k].prediction, start, quadratic.points, data.totals) for k, data in large.items()}
+    quadratics = [_Quadratic(minimum.values, np.linalg.cholesky(minimum.covariance)) for minimum in minima]
+    points = np.concatenate([quadratic.points for quadratic in quadratics])
+    summers = {k: _Summer.of(terms[k].prediction, start, points, data.totals) for k, data in large.items()}
     for k, (sums, whole) in _over_all_events(large, summers).items():
         kept, _ = summers[k].of_chunk(terms[k].data, terms[k].at_rows)
-        terms[k] = _Part(terms[k], whole, quadratic.through(sums - kept * whole.weight / terms[k].data.weights.sum()))
+        heights = np.split(sums - kept * whole.weight / terms[k].data.weights.sum(), len(minima))
+        terms[k] = _Part(terms[k], whole, list(map(_Quadratic.through, quadratics, heights)))
     likelihood = Likelihood(parameters, terms)
-    distance = np.linalg.norm(quadratic.position(minimise(likelihood, first.values).values))
-    return likelihood if distance < _TRUSTED else None
+    best = min((minimise(likelihood, minimum.values) for minimum in minima), key=lambda minimum: minimum.nll)
+    return likelihood if min(quadratic.distance(best.values) for quadratic in quadratics) < _TRUSTED else None
 
 
 def _over_all_events(datasets: Mapping[int, Dataset], summers: Mapping[int, _Summer]) -> dict[int, Sums]:
