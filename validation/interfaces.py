@@ -37,7 +37,12 @@ FITS = [  # label, model, events, floating
     ("`lep`'s lepton energy", model(detector=Detector(lepton_energy=PRESETS["lep"].lepton_energy)), 1600, ["m_w"]),
     ("`lep`, with jet directions", model(detector="lep"), 1600, ["m_w"]),
     ("photons in the jets", model(max_cos_photon=0.995), 1600, ["m_w"]),
-    ("and dressed leptons, as for real jets", model(max_cos_photon=0.995, fsr="dressed"), 1600, ["m_w"]),
+    (
+        "photons in the jets and dressed leptons, as for real jets",
+        model(max_cos_photon=0.995, fsr="dressed"),
+        1600,
+        ["m_w"],
+    ),
     ("bare leptons", model(fsr="bare"), 1600, ["m_w"]),
     ("the ILC at 250 GeV", model(sqrt_s=250, machine="ilc"), 1600, ["m_w"]),
     ("15% taus", model(tau_ratio=0.176), 1600, ["m_w"]),
