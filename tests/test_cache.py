@@ -158,6 +158,22 @@ print(variables == dict(os.environ), [name for name in os.listdir(tempfile.gette
     assert sorted(folder.iterdir()) == before
 
 
+def test_a_second_process_traces_no_kernel_of_an_integral():
+    script = """
+from unittest import mock
+import numpy as np
+import wzfit
+from wzfit.backend import kernels
+density = wzfit.Model("mu- vm~ u d~", 190.0, diagrams="CC03", tree_level=True, fold=False).density(["m_w"])
+with mock.patch.object(kernels, "traced", wraps=kernels.traced) as traced:
+    density.event_table(np.array([[45.0, 0.3, 0.1, -0.5, 2.0, 0.2, -2.5]]), (0, 0))
+print(traced.call_count)
+"""
+    first, second = (int(subprocess.check_output([sys.executable, "-c", script])) for _ in range(2))
+    assert first > 0
+    assert second == 0
+
+
 def test_tensorflow_still_lets_a_session_have_its_own_folder(tmp_path):
     def compile_in_a_new_session():
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -309,6 +325,7 @@ def test_descriptions_tell_apart_what_may_act_differently():
 
     ours = [arrays.bell, arrays.clip, series(1.0), series(2.0), Format("a", 1).save, Format("a", 2).save, Format]
     values = [*ours, 1, 1.0, True, "1", 0.0, -0.0, np.float32(1), np.float64(1), np.ones(1), np.ones((1, 1)), (1,), [1]]
+    values += [slice(1), slice(1, None)]
     assert len({digest_of(value) for value in values} - {None}) == len(values)
     cycle = []
     cycle.append(cycle)

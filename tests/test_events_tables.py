@@ -226,5 +226,5 @@ def test_bad_binary_files(frame, tmp_path):
 
 def test_missing_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "uproot", None)
-    with pytest.raises(ModuleNotFoundError, match=r"wzfit\[files\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"\.\[files\]"):
         muons(SEMILEPTONIC)

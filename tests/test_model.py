@@ -29,6 +29,8 @@ def test_the_electron_cut_follows_the_final_state_unless_it_is_given():
         ({"cuts": [(0, 1)]}, "must be a dict"),
         ({"selection": "E_l > 20"}, "must be a function"),
         ({"isr": "no"}, "True or False"),
+        ({"tree_level": "false"}, "True or False"),
+        ({"beam_spread_positron": "0.001"}, "must be a number"),
         ({"isr": False, "max_cos_photon": 0.9}, "need ISR"),
         ({"jet_mass_scale": float("nan")}, "out of range"),
         ({"jet_mass_scale": 1.1, "variables": "angles"}, "sets 1a, 1b and 2"),

@@ -55,7 +55,9 @@ def machine() -> str:
     names = (
         [line for line in cpuinfo.read_text().splitlines() if line.startswith("model name")] if cpuinfo.exists() else []
     )
-    return f"{os.cpu_count()} cores of an {names[0].partition(': ')[2] if names else platform.processor()}, no GPU"
+    return (
+        f"{os.process_cpu_count()} cores of an {names[0].partition(': ')[2] if names else platform.processor()}, no GPU"
+    )
 
 
 def with_error(fitted: object, digits: int = 3) -> str:

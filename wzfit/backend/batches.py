@@ -9,12 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Listener = Callable[[str, int, int], object]  # what is being done, how much of it is done, and how much there is
 
 _IN_FLIGHT = 2_000  # tasks that a cluster holds at a time
@@ -72,7 +70,7 @@ def chosen_executor() -> Executor | None:
     return _executors[-1] if _executors and not is_alone() else None
 
 
-def alone(function: Callable[..., Result], *arguments: Any) -> Result:
+def alone[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function that already has a core to itself, so that it starts no threads and hands out no work."""
     was_alone, _thread.alone = is_alone(), True
     try:
@@ -106,7 +104,7 @@ def _arrived(pickled: bytes) -> Task:
     return Task(cloudpickle.loads(pickled))
 
 
-def result_of(future: Future[Result]) -> Result:
+def result_of[Result](future: Future[Result]) -> Result:
     try:
         return future.result()
     except Exception as error:
@@ -122,12 +120,13 @@ def n_threads() -> int:
     """As many as TensorFlow may use for one operation, unless WZFIT_THREADS says otherwise."""
     import tensorflow as tf  # not before a command has quietened it
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("WZFIT_THREADS") or os.environ.get("TF_NUM_INTRAOP_THREADS") or 0
-    return max(int(asked), 0) or tf.config.threading.get_intra_op_parallelism_threads() or cores or 1
+    return max(int(asked), 0) or tf.config.threading.get_intra_op_parallelism_threads() or os.process_cpu_count() or 1
 
 
-def in_threads(task: str, function: Callable[[Item], Result], items: Iterable[Item], total: int) -> Iterator[Result]:
+def in_threads[Item, Result](
+    task: str, function: Callable[[Item], Result], items: Iterable[Item], total: int
+) -> Iterator[Result]:
     """``map`` on all cores. Kernels release the interpreter lock."""
     if is_alone() or not total:
         yield from map(function, items)
@@ -136,14 +135,14 @@ def in_threads(task: str, function: Callable[[Item], Result], items: Iterable[It
         yield from in_order(task, pool, function, items, total, in_flight=2 * n_threads())
 
 
-def anywhere(task: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def anywhere[Item, Result](task: str, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """``map`` on the chosen executor or else on all cores, with one core for each item."""
     if executor := chosen_executor():
         return in_order(task, executor, Task(function), items, len(items), _IN_FLIGHT)
     return in_threads(task, Task(function), items, len(items))
 
 
-def in_order(
+def in_order[Item, Result](
     task: str, executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], total: int, in_flight: int
 ) -> Iterator[Result]:
     """``executor.map``, but it takes the items as they are needed and reports its progress."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,13 +14,12 @@ from wzfit.backend.graphs import Graph, traced
 from wzfit.backend.programs import Program, can_keep_machine_code
 from wzfit.storage.results import Slot
 
-Nested = TypeVar("Nested")
-Pair = tuple[tf.Tensor, tf.Tensor]
+type Pair = tuple[tf.Tensor, tf.Tensor]
 
 _PIECE_BYTES = 4 * 2**20
 
 
-def materialised(values: Nested) -> Nested:
+def materialised[Nested](values: Nested) -> Nested:
     """Make XLA compute these once and keep them, where it would repeat the work for each use."""
     flat = tf.nest.flatten(values)
     kept = (internals.optimization_barrier(value) if tf.is_symbolic_tensor(value) else value for value in flat)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field, make_dataclass
-from typing import Any
+from typing import Any, get_type_hints
 
 from wzfit import variables as variable_sets
 from wzfit.effects.base import Effect
@@ -38,7 +38,11 @@ EFFECTS: tuple[type[Effect], ...] = (
 # The base class from which ``Model`` has the options of every effect.
 EffectOptions: Any = make_dataclass(
     "EffectOptions",
-    [(f.name, f.type, field(default=f.default)) for effect in EFFECTS for f in effect.option_fields()],
+    [
+        (f.name, get_type_hints(effect)[f.name], field(default=f.default))
+        for effect in EFFECTS
+        for f in effect.option_fields()
+    ],
     frozen=True,
     kw_only=True,
 )

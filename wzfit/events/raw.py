@@ -59,5 +59,5 @@ def import_extra(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"Reading this format needs {error.name}. Install it with: pip install 'wzfit[files]'", name=error.name
+            f"Reading this format needs {error.name}. In wzfit's folder, run: pip install '.[files]'", name=error.name
         ) from error

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from wzfit.events.checks import check
 from wzfit.events.collection import Events
@@ -19,8 +19,6 @@ from wzfit.events.raw import RawEvents, import_extra
 from wzfit.events.readers.formats import load
 from wzfit.events.request import Request
 from wzfit.physics.final_state import FinalState
-
-AnyPart = TypeVar("AnyPart", bound=Part)
 
 SAME_ENERGY = 1e-6  # relative; headers and float32 columns keep seven digits
 SQRT_S_RANGE = (10.0, 20_000.0)
@@ -154,7 +152,7 @@ def _parts_by_energy(source: Any, request: Request) -> list[list[Part]]:
     return by_energy(parts)
 
 
-def by_energy(parts: Sequence[AnyPart]) -> list[list[AnyPart]]:
+def by_energy[AnyPart: Part](parts: Sequence[AnyPart]) -> list[list[AnyPart]]:
     groups: dict[float, list[AnyPart]] = {}
     for part in parts:
         sqrt_s = part.events.sqrt_s

@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 
@@ -100,11 +100,11 @@ class Model(EffectOptions):
                 continue
             if name in NUMBERS:
                 settle(**{name: _number(name, value)})
-            elif option.type == "bool":
+            elif _TYPES[name] is bool:
                 if value not in (True, False):
                     raise ValueError(f"{name} is True or False, not {value!r}.")
                 settle(**{name: bool(value)})
-            elif option.type == "Function | None" and not (value is None or callable(value)):
+            elif _TYPES[name] == Function | None and not callable(value):
                 raise ValueError(f"{name} must be a function of a dict of observables, not {value!r}.")
         settle(machine=self.machine and str(self.machine).lower())
         settle(**{name: value for name, value in self._usual.items() if getattr(self, name) is None})
@@ -266,7 +266,8 @@ _EXAMPLE = """
 Model(final_state='mu- vm~ j j', sqrt_s=240.0, couplings={'dg1z': 0.01}, machine='fcc-ee')
 """
 Model.__doc__ = "\n".join([*(inspect.cleandoc(part.__doc__ or "") for part in (Model, *EFFECTS)), _EXAMPLE])
-NUMBERS = tuple(f.name for f in fields(Model) if str(f.type).startswith("float"))
+_TYPES = get_type_hints(Model)
+NUMBERS = tuple(name for name, kind in _TYPES.items() if kind in (float, float | None))
 
 
 def model_of(given: Any) -> Model:

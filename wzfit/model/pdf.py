@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -25,7 +25,7 @@ from wzfit.physics.couplings import check_couplings
 from wzfit.variables import SETS
 from wzfit.variables.acceptance import check_cut_name
 
-Value: TypeAlias = float | ZfitParameter
+type Value = float | ZfitParameter
 
 _MOST_BINS = 10_000
 

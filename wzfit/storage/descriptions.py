@@ -55,6 +55,8 @@ def _parts(value: Any) -> list[object]:
         return list(value)
     if kind in (dict, types.MappingProxyType):
         return list(value.items())
+    if kind is slice:  # Python 3.14 keeps slices among a function's constants.
+        return [value.start, value.stop, value.step]
     if kind is functools.partial:
         return [value.func, value.args, value.keywords]
     if kind is types.MethodType:

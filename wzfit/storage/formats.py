@@ -8,11 +8,9 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from wzfit.storage.files import writing
-
-Loaded = TypeVar("Loaded")
 
 
 def plain(value: Any) -> Any:
@@ -40,7 +38,7 @@ class Format:
         with writing(path, overwrite) as draft:
             draft.write_text(text, encoding="utf-8")
 
-    def load(self, path: str | os.PathLike[str], *builders: Callable[..., Loaded]) -> Loaded:
+    def load[Loaded](self, path: str | os.PathLike[str], *builders: Callable[..., Loaded]) -> Loaded:
         """There is a builder for each version, from the first on, which takes the content as keywords."""
         try:
             content = json.loads(Path(path).read_bytes())

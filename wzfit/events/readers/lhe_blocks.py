@@ -20,7 +20,7 @@ _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|#[^\n]*", re.DOTALL)
 _NUMBERS = re.compile(r"^[ \t]*([-+]?\.?\d.*)", re.MULTILINE)
 
 
-def lhe_blocks(path: Path) -> Generator[tuple[str, str], None, None]:
+def lhe_blocks(path: Path) -> Generator[tuple[str, str]]:
     """(tag, content) in the file's order. A comment's tag is its opening, and other text has the tag ``""``."""
     pieces = blocks(path)
     text, position, since_event = "", 0, 0

@@ -26,7 +26,7 @@ def open_binary(path: Path) -> Iterator[Any]:
             raise ValueError(f"the file is truncated or damaged ({error}).") from error
 
 
-def blocks(path: Path) -> Generator[str, None, None]:
+def blocks(path: Path) -> Generator[str]:
     """Whole lines with Unix line ends. Bytes that are not UTF-8 are replaced: they cannot be part of a number."""
     with open_binary(path) as binary, io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace") as file:
         if b"\0" in binary.peek(8)[:8]:
@@ -38,7 +38,7 @@ def blocks(path: Path) -> Generator[str, None, None]:
             yield block + rest
 
 
-def lines(path: Path) -> Generator[str, None, None]:
+def lines(path: Path) -> Generator[str]:
     """Without their ends."""
     for block in blocks(path):
         yield from block.removesuffix("\n").split("\n")

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from wzfit.events.reconstruction.truth import Truth
-
-Record = TypeVar("Record", "Category", Truth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,7 @@ class Category:
         return Category(**parts, variables={name: values[rows] for name, values in self.variables.items()})
 
 
-def concatenated(parts: Sequence[Record]) -> Record:
+def concatenated[Record: (Category, Truth)](parts: Sequence[Record]) -> Record:
     """The events of all the parts, one part after another."""
 
     def joined(values: list[Any]) -> Any:

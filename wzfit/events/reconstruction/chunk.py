@@ -13,6 +13,8 @@ from wzfit.events.reconstruction.particles import ELECTRON, MUON, PHOTON, Partic
 from wzfit.events.reconstruction.tables import Columns
 
 KINEMATICS = ("px", "py", "pz", "pt", "eta", "theta", "phi", "energy", "mass")
+# The vector library would rename these itself, in a way that NumPy 2.5 has deprecated.
+_GEOMETRIC_NAMES = {"px": "x", "py": "y", "pz": "z", "pt": "rho", "energy": "t", "mass": "tau"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +66,11 @@ def _particles(columns: Columns, collection: Collection, index: np.ndarray) -> P
     given = {name: fields.pop(name) for name in KINEMATICS if name in fields}
     # Delphes writes a particle along the beam with eta = ±999.9, whose sinh overflows.
     given |= {"eta": given["eta"].clip(-50, 50)} if "eta" in given else {}
-    p: Any = vector.array(given if given.keys() & {"energy", "mass"} else given | {"mass": np.zeros(len(event))})
+    given |= {} if given.keys() & {"energy", "mass"} else {"mass": np.zeros(len(event))}
+    p: Any = vector.array({_GEOMETRIC_NAMES.get(name, name): values for name, values in given.items()})
     if next(iter(collection.values())).startswith("EFlowPhoton."):
         fields["pdg"] = np.full(len(event), PHOTON)
-    return Particles(len(index), event, np.stack([p.E, p.px, p.py, p.pz], axis=1), fields)
+    return Particles(len(index), event, np.stack([p.t, p.x, p.y, p.z], axis=1), fields)
 
 
 def _identified(particles: Particles, references: Any, pdg: int, index: np.ndarray) -> Particles:
