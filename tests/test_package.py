@@ -11,8 +11,8 @@ import wzfit
 
 ROOT = Path(wzfit.__file__).parent
 FLOORS = [
-    "storage", "backend", "physics", "detector", "events", "variables", "effects", "generator", "integrate", "model",
-    "simulation", "inference", "cli",
+    "storage", "backend", "physics", "detector", "events", "variables", "effects", "selection", "generator",
+    "integrate", "model", "simulation", "statistics", "analysis", "studies", "zfit_bridge", "output", "cli",
 ]  # fmt: skip
 
 
@@ -28,7 +28,7 @@ def imports_of(path):
 def test_imports_run_one_way(floor):
     paths = list((ROOT / floor).rglob("*.py"))
     forbidden = [f"wzfit.{above}" for above in FLOORS[FLOORS.index(floor) + 1 :]]
-    forbidden += ["zfit"] * (FLOORS.index(floor) < FLOORS.index("model"))
+    forbidden += ["zfit"] * (FLOORS.index(floor) < FLOORS.index("zfit_bridge"))
     assert paths
     for path in paths:
         assert not [name for name in imports_of(path) for other in forbidden if f"{name}.".startswith(f"{other}.")], (

@@ -9,12 +9,12 @@ from common import table, write_page
 
 import wzfit
 from wzfit.events.kinematics import four_vector, mass, momentum
-from wzfit.events.reconstruction import select
-from wzfit.events.reconstruction.chunk import read_chunk
-from wzfit.events.reconstruction.layout import find_layout
-from wzfit.events.reconstruction.objects import objects_of
-from wzfit.events.reconstruction.tables import open_table
-from wzfit.events.reconstruction.variables import merging_scales
+from wzfit.selection import select
+from wzfit.selection.chunk import read_chunk
+from wzfit.selection.layout import find_layout
+from wzfit.selection.objects import objects_of
+from wzfit.selection.tables import open_table
+from wzfit.selection.variables import merging_scales
 
 M_W, GAMMA_W = 80.358, 2.0843
 PYTHIA = {"diagrams": "CC03", "tree_level": True, "gamma_w": GAMMA_W}

@@ -19,12 +19,12 @@ import numpy as np
 from simulation_precision import TRUTH, Mixture, baselines, errors, learned_scores
 
 import wzfit
-from wzfit.events.reconstruction.category import concatenated
-from wzfit.inference.errors import covariance_of
-from wzfit.inference.minimum import minimise
+from wzfit.analysis.errors import covariance_of
 from wzfit.model import dataset
+from wzfit.selection.category import concatenated
 from wzfit.simulation.matrix_element import W_PAIR, in_collision_frame
 from wzfit.simulation.summaries import Summariser
+from wzfit.statistics.minimum import minimise
 
 sys.path.append(str(Path(__file__).parent / "delphes"))
 from mix import mix

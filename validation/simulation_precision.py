@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from simulation_baselines import Fits, regressed, tunings
 
-from wzfit.events.reconstruction import Category
-from wzfit.events.reconstruction.category import concatenated
+from wzfit.selection import Category
+from wzfit.selection.category import concatenated
 from wzfit.simulation.reweighting import Physics, Reweighting
 from wzfit.simulation.series import Series
 from wzfit.simulation.summaries import keys_of

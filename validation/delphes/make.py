@@ -49,6 +49,7 @@ def settings(options):
         ),
         *("ParticleDecays:limitCylinder = on", "ParticleDecays:xyMax = 2250", "ParticleDecays:zMax = 2500"),
         *PROCESSES[options.process],
+        *options.set,
     ]
 
 
@@ -70,6 +71,24 @@ def compiled(env, folder, variables):
         compiler = [env / "bin/x86_64-conda-linux-gnu-g++", "-O1", "-std=c++23", HERE / "simulate.cc", "-o", program]
         subprocess.run([*compiler, *paths, "-lDelphes", "-lpythia8", "-lEG", *root], check=True, env=variables)
     return program
+
+
+def isolating_card(env, particle_flow):
+    """The lines of the changed IDEA card, and the branches that are kept of its output."""
+    card = [(env / "cards/delphes_card_IDEA.tcl").read_text(), (HERE / "isolated.tcl").read_text()]
+    if not particle_flow:
+        return card, KEPT
+    card.append("lappend TreeWriter::Branch EFlowMerger/eflow ParticleFlowCandidate ParticleFlowCandidate")
+    return card, KEPT | {"ParticleFlowCandidate": "PID Charge PT Eta Phi Mass"}
+
+
+def stock_card(env, name):
+    """A stock card's modules as far as its particle flow, which is all that wzfit reads of it."""
+    card = [(env / f"cards/delphes_card_{name}.tcl").read_text()]
+    card.append("set ExecutionPath [concat [lrange $ExecutionPath 0 [lsearch $ExecutionPath EFlowMerger]] TreeWriter]")
+    branches = "Delphes/allParticles Particle GenParticle EFlowMerger/eflow ParticleFlowCandidate ParticleFlowCandidate"
+    card.append(f"set TreeWriter::Branch {{{branches}}}")
+    return card, {"Particle": KEPT["Particle"], "ParticleFlowCandidate": "PID Charge PT Eta Phi Mass"}
 
 
 def collections_of(source, kept):
@@ -96,15 +115,13 @@ def main():
     parser.add_argument("--m-w", type=float, default=80.385, help="with a running width")
     parser.add_argument("--gamma-w", type=float, default=2.085)
     parser.add_argument("--particle-flow", action="store_true", help="keep the particle-flow objects too")
+    parser.add_argument("--set", action="append", default=[], help="a further line of Pythia's settings")
+    parser.add_argument("--card", help="a stock card, such as CEPC, of which only the particle flow is kept")
     options = parser.parse_args()
     env = options.env.resolve()
     variables = os.environ | {"PYTHIA8DATA": f"{env}/share/Pythia8/xmldoc", "ROOT_INCLUDE_PATH": f"{env}/include"}
-    card = [(env / "cards/delphes_card_IDEA.tcl").read_text(), (HERE / "isolated.tcl").read_text()]
+    card, kept = stock_card(env, options.card) if options.card else isolating_card(env, options.particle_flow)
     card.append(f"set RandomSeed {options.seed}")
-    kept = dict(KEPT)
-    if options.particle_flow:
-        card.append("lappend TreeWriter::Branch EFlowMerger/eflow ParticleFlowCandidate ParticleFlowCandidate")
-        kept["ParticleFlowCandidate"] = "PID Charge PT Eta Phi Mass"
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, name) for name in ("card.tcl", "pythia.cmnd", "delphes.root")]
         files[0].write_text("\n".join(card) + "\n")

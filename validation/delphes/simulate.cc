@@ -53,11 +53,14 @@ int main(int, char **arguments) {
     pythia.settings.mode("Random:seed", seed);
     pythia.settings.parm("Beams:eCM", sqrtS);
     if (!pythia.init()) return 1;
-    while (events > 0) {
+    for (int attempt = 0; events > 0; ++attempt) {
+      // Each event has its own seed, so samples that differ only in a later stage share their earlier stages.
+      pythia.rndm.init(1 + (1000003LL * seed + attempt) % 899999999);
+      const double boost = asymmetry * pythia.rndm.gauss();
       if (!pythia.next()) continue;
       --events;
       Pythia8::Event &event = pythia.event;
-      event.bst(0, 0, asymmetry * pythia.rndm.gauss());
+      event.bst(0, 0, boost);
       writer.Clear();
       delphes.Clear();
       for (int row : {1, 2}) truth->Add(candidate(delphes, event[row], 4));

@@ -8,11 +8,11 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wzfit.inference.sample import READING, Background, Sample
+from wzfit.analysis.sample import READING, Background, Sample
 from wzfit.simulation.source import Simulation
 
 if TYPE_CHECKING:
-    from wzfit.inference.analysis import Analysis
+    from wzfit.analysis.analysis import Analysis
 
 _MOST_BYTES = 2**20
 
@@ -34,7 +34,7 @@ class AnalysisFile:
             raise ValueError(f"{path}: {error}") from error
 
     def analysis(self) -> Analysis:
-        from wzfit.inference.analysis import Analysis
+        from wzfit.analysis.analysis import Analysis
 
         options = {name: value for name, value in self._common.items() if name not in (*_FOR_EACH_SAMPLE, "cuts")}
         try:

@@ -13,7 +13,7 @@ from wzfit.cli import console, options, outputs, sources
 from wzfit.storage.files import check_output
 
 if TYPE_CHECKING:
-    from wzfit.inference.result import FitResult
+    from wzfit.analysis.result import FitResult
 
 Extra = tuple[str, dict[str, Any], Callable[[], Any] | None]  # more text, more JSON, and what draws the figure
 

@@ -110,6 +110,6 @@ def _source(given: dict[str, Any], written: list[Path | None]) -> sources.Source
 
 
 def _electron_note(models: list[Any]) -> str:
-    from wzfit.inference.analytic import electron_notes
+    from wzfit.analysis.analytic import electron_notes
 
     return "".join(f"\n{note}" for note in electron_notes(models))

@@ -12,7 +12,7 @@ import wzfit
 from wzfit.cli import console, options
 
 if TYPE_CHECKING:
-    from wzfit.inference.analysis import Analysis
+    from wzfit.analysis.analysis import Analysis
 
 _READING = (
     "sqrt_s",

@@ -8,7 +8,7 @@ from wzfit.events.crossing import check_no_boost
 from wzfit.events.energy_check import ENOUGH_EVENTS, ROUNDING, check_energy, energies_of, reach_of
 from wzfit.events.kinematics import cos_and_phi, mass, momentum
 from wzfit.events.raw import RawEvents, refuse
-from wzfit.events.request import Request, how_to_trust
+from wzfit.events.reading import Reading, how_to_trust
 from wzfit.physics.final_state import is_quark
 
 MAX_TESTED = 50_000  # events; more would cost time and show only harmless faults
@@ -19,24 +19,24 @@ MASSLESS_JETS = (
 )
 
 
-def check(raw: RawEvents, sqrt_s: float, request: Request) -> None:
-    """Also converts MeV. Each statistical test is left out if the request trusts what it tests."""
+def check(raw: RawEvents, sqrt_s: float, reading: Reading) -> None:
+    """Also converts MeV. Each statistical test is left out if the user trusts what it tests."""
     _check_numbers(raw)
     if not len(raw.index):
         return
     rows = _distinct_rows(raw)
     _convert_mev(raw, rows, sqrt_s)
     ids, momenta = raw.ids[rows], raw.momenta[rows]
-    if "crossing_angle" not in request.trust:
+    if "crossing_angle" not in reading.trust:
         check_no_boost(momenta)
-    check_energy(raw, rows, sqrt_s, trusted="sqrt_s" in request.trust)
+    check_energy(raw, rows, sqrt_s, trusted="sqrt_s" in reading.trust)
     if raw.truth_record:
         return
-    if "electron_beam" not in request.trust:
-        _check_beam_direction(ids, momenta, request.electron_beam)
+    if "electron_beam" not in reading.trust:
+        _check_beam_direction(ids, momenta, reading.electron_beam)
     if raw.maybe_real_jets and not np.mean(np.abs(reach_of(momenta) / sqrt_s - 1) < ROUNDING) > 0.1:
         raise ValueError(MASSLESS_JETS)
-    if not raw.real_jets and "jets" not in request.trust:
+    if not raw.real_jets and "jets" not in reading.trust:
         _check_partons(momenta[is_quark(ids) & np.isfinite(momenta[..., 0])])  # type: ignore[arg-type]
 
 

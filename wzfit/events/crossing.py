@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from wzfit.events.kinematics import four_vector, momentum, to_rest_frame
-from wzfit.events.request import how_to_trust
+from wzfit.events.reading import how_to_trust
 
 SIGNIFICANCE = 6.0  # standard deviations; chance exceeds it in 2e-9 of all tests
 HARMLESS_VELOCITY = 0.002  # the crossing angle is twice this

@@ -10,7 +10,7 @@ import numpy as np
 
 from wzfit.events.kinematics import momentum
 from wzfit.events.raw import RawEvents, refuse
-from wzfit.events.request import how_to_trust
+from wzfit.events.reading import how_to_trust
 from wzfit.physics.final_state import is_quark
 
 ROUNDING = 1e-4  # MadGraph's boost to the laboratory overshoots by 1e-5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,13 +20,13 @@ from wzfit.events.reader import (
     is_detector_source,
     parts_of,
     read_by_energy,
-    request_of,
+    reading_of,
     sources_of,
     usable_events,
 )
 from wzfit.events.readers.formats import n_rows
+from wzfit.events.reading import Reading
 from wzfit.events.repeats import lots
-from wzfit.events.request import Request
 from wzfit.events.weights import is_unweighted
 
 PIECE = 200_000  # rows of a ROOT or Parquet file; any other file is one piece
@@ -40,14 +41,14 @@ class Piece:
     """What one process reads at once. ``sqrt_s`` picks among the runs in it, and ``before`` counts earlier events."""
 
     path: Path
-    request: Request
+    reading: Reading
     size: float
     sqrt_s: float | None = None
     before: int = 0
 
     def parts(self) -> list[Part]:
         """One for each energy."""
-        runs = by_energy(parts_of(self.path, self.request))
+        runs = by_energy(parts_of(self.path, self.reading))
         return [Part(str(self.path), merge(own), own[0].weight_column) for own in runs]
 
     def events(self) -> Events:
@@ -64,16 +65,18 @@ class Excerpt(Events):
 
 def large_pieces(source: Any, **options: Any) -> list[Piece]:
     """The pieces of these files, for the options of ``read``; none if they are better read whole."""
-    request, paths = request_of(source, **options), sources_of(source)
-    if request.max_events or is_detector_source(paths, request.tree):
+    reading, paths = reading_of(source, **options), sources_of(source)
+    if reading.max_events or is_detector_source(paths, reading.tree):
         return []
-    pieces, request = [], replace(request, progress=_ignore)
+    pieces, reading = [], copy.replace(reading, progress=_ignore)
     for path in map(Path.absolute, paths):
-        if rows := n_rows(path, request):
+        if rows := n_rows(path, reading):
             ends = np.linspace(0, rows, 1 + math.ceil(rows / PIECE)).astype(int).tolist()
-            pieces += [Piece(path, replace(request, first_row=a, max_events=b - a), b - a) for a, b in pairwise(ends)]
+            pieces += [
+                Piece(path, copy.replace(reading, first_row=a, max_events=b - a), b - a) for a, b in pairwise(ends)
+            ]
         else:
-            pieces.append(Piece(path, request, path.stat().st_size / _BYTES_OF_AN_EVENT))
+            pieces.append(Piece(path, reading, path.stat().st_size / _BYTES_OF_AN_EVENT))
     return pieces if len(pieces) > 1 and sum(piece.size for piece in pieces) > 3 * KEPT else []
 
 
@@ -117,7 +120,7 @@ def _excerpt(parts: Sequence[_Thinned]) -> Events | None:
     if any(len(part.events) and not (part.weight_column or is_unweighted(part.weights)) for part in parts):
         return None
     files = [_of_one_file(list(own)) for _, own in groupby(parts, lambda part: part.name)]
-    events = usable_events(files, parts[0].piece.request)
+    events = usable_events(files, parts[0].piece.reading)
     if events.skipped.get(REPEATED, 0) > sum(part.events.skipped.get(REPEATED, 0) for part in parts):
         return None
     if len(events) == sum(part.n_before_thinning for part in parts):

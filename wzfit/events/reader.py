@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import os
 from collections import Counter
@@ -17,7 +18,7 @@ from wzfit.events.merging import Part, merge
 from wzfit.events.partons import split_into_channels
 from wzfit.events.raw import RawEvents, import_extra
 from wzfit.events.readers.formats import load
-from wzfit.events.request import Request
+from wzfit.events.reading import Reading
 from wzfit.physics.final_state import FinalState
 
 SAME_ENERGY = 1e-6  # relative; headers and float32 columns keep seven digits
@@ -65,14 +66,14 @@ def read(
     >>> read(wzfit.EXAMPLE, max_events=100)
     <Events: 100 at 190 GeV, 'mu- vm~ u d~' (100)>
     """
-    request = _request(**locals())
-    first, *others = _parts_by_energy(source, request)
+    reading = _reading(**locals())
+    first, *others = _parts_by_energy(source, reading)
     if others:
         raise ValueError(
             f"{others[0][0].name} has sqrt_s = {others[0][0].events.sqrt_s:.8g} GeV and {first[0].name} has "
             f"{first[0].events.sqrt_s:.8g} GeV. What is read together must share it; read_by_energy separates them."
         )
-    return usable_events(first, request)
+    return usable_events(first, reading)
 
 
 def read_by_energy(source: Any, **options: Any) -> list[Events]:
@@ -85,15 +86,15 @@ def read_by_energy(source: Any, **options: Any) -> list[Events]:
     >>> [events.sqrt_s for events in read_by_energy([wzfit.EXAMPLE])]
     [190.0]
     """
-    request = request_of(source, **options)
-    found = [usable_events(parts, request) for parts in _parts_by_energy(source, request)]
+    reading = reading_of(source, **options)
+    found = [usable_events(parts, reading) for parts in _parts_by_energy(source, reading)]
     return sorted(found, key=lambda events: events.sqrt_s)
 
 
-def request_of(source: Any, **options: Any) -> Request:
+def reading_of(source: Any, **options: Any) -> Reading:
     arguments = inspect.signature(read).bind(source, **options)
     arguments.apply_defaults()
-    return _request(**arguments.arguments)
+    return _reading(**arguments.arguments)
 
 
 def sources_of(source: Any) -> list[Any]:
@@ -118,20 +119,20 @@ def is_detector_source(sources: Sequence[Any], tree: str | None) -> bool:
     first = sources[0]
     if not (isinstance(first, str | os.PathLike) and Path(first).suffix.lower() in (".root", ".parquet", ".pq")):
         return False
-    return import_extra("wzfit.events.reconstruction").is_detector_file(first, tree)
+    return import_extra("wzfit.selection").is_detector_file(first, tree)
 
 
-def _selected_events(source: Any, request: Request) -> Events:
+def _selected_events(source: Any, reading: Reading) -> Events:
     """With the default selection."""
-    if request.columns or request.partons:
+    if reading.columns or reading.partons:
         raise ValueError("columns and jets are for flat tables. For a detector file, see wzfit.select.")
     names = ("sqrt_s", "max_events", "crossing_angle", "machine", "electron_beam", "trust", "tree", "progress")
-    selected = import_extra("wzfit.events.reconstruction").select(source, **{n: getattr(request, n) for n in names})
-    return selected.to_events(request.jet_mass_scale)
+    selected = import_extra("wzfit.selection").select(source, **{n: getattr(reading, n) for n in names})
+    return selected.to_events(reading.jet_mass_scale)
 
 
-def _request(source: Any, final_state: Any, columns: Any, trust: Any, progress: Any, **others: Any) -> Request:
-    return Request(
+def _reading(source: Any, final_state: Any, columns: Any, trust: Any, progress: Any, **others: Any) -> Reading:
+    return Reading(
         final_state=None if final_state is None else FinalState.parse(final_state),
         columns=columns or {},
         trust=(trust,) if isinstance(trust, str) else tuple(trust),
@@ -140,15 +141,15 @@ def _request(source: Any, final_state: Any, columns: Any, trust: Any, progress: 
     )
 
 
-def _parts_by_energy(source: Any, request: Request) -> list[list[Part]]:
-    if is_detector_source(sources_of(source), request.tree):
-        return [[Part(str(sources_of(source)[0]), _selected_events(source, request), False)]]
+def _parts_by_energy(source: Any, reading: Reading) -> list[list[Part]]:
+    if is_detector_source(sources_of(source), reading.tree):
+        return [[Part(str(sources_of(source)[0]), _selected_events(source, reading), False)]]
     parts: list[Part] = []
     for one in sources_of(source):
-        n_left = request.max_events and request.max_events - sum(part.events.n_read for part in parts)
+        n_left = reading.max_events and reading.max_events - sum(part.events.n_read for part in parts)
         if n_left is not None and n_left <= 0:
             break
-        parts += parts_of(one, replace(request, max_events=n_left))
+        parts += parts_of(one, copy.replace(reading, max_events=n_left))
     return by_energy(parts)
 
 
@@ -160,30 +161,30 @@ def by_energy[AnyPart: Part](parts: Sequence[AnyPart]) -> list[list[AnyPart]]:
     return list(groups.values())
 
 
-def parts_of(source: Any, request: Request) -> list[Part]:
+def parts_of(source: Any, reading: Reading) -> list[Part]:
     parts: list[Part] = []
 
     def name() -> str:
         run = (
             f", run {len(parts) + 1}"
             if parts
-            else f", with event {request.first_row + 1} as 1" * bool(request.first_row)
+            else f", with event {reading.first_row + 1} as 1" * bool(reading.first_row)
         )
         return f"{source}{run}" if isinstance(source, Path) else "The data in memory"
 
     try:
-        for raw in load(source, request):
-            parts.append(Part(name(), _checked_events(raw, request), raw.weight_column))
+        for raw in load(source, reading):
+            parts.append(Part(name(), _checked_events(raw, reading), raw.weight_column))
     except ValueError as error:
         raise ValueError(f"{name()}: {error}") from error
     return parts
 
 
-def _checked_events(raw: RawEvents, request: Request) -> Events:
+def _checked_events(raw: RawEvents, reading: Reading) -> Events:
     if not raw.n_read:
         raise ValueError("there are no events.")
-    sqrt_s, scale = _agreed_energy(raw.sqrt_s, request), request.jet_mass_scale
-    check(raw, sqrt_s, request)
+    sqrt_s, scale = _agreed_energy(raw.sqrt_s, reading), reading.jet_mass_scale
+    check(raw, sqrt_s, reading)
     channels = tuple(split_into_channels(raw, scale))
     massive = any(channel.measured is not None for channel in channels)
     notes = (*raw.notes, *["Massive jets were turned into parton directions."] * massive)
@@ -191,13 +192,13 @@ def _checked_events(raw: RawEvents, request: Request) -> Events:
     return replace(found, tree_level_generator=raw.tree_level_generator)
 
 
-def _agreed_energy(stated: float | None, request: Request) -> float:
-    energy = stated if request.sqrt_s is None else request.sqrt_s
+def _agreed_energy(stated: float | None, reading: Reading) -> float:
+    energy = stated if reading.sqrt_s is None else reading.sqrt_s
     if energy is None:
         raise ValueError("the collision energy is not stated. Give sqrt_s (--sqrt-s) in GeV.")
     if not SQRT_S_RANGE[0] <= energy <= SQRT_S_RANGE[1]:
         raise ValueError("sqrt_s must be in GeV, between {:g} and {:g}; got {:g}.".format(*SQRT_S_RANGE, energy))
-    if stated is not None and not _same(stated, energy) and "sqrt_s" not in request.trust:
+    if stated is not None and not _same(stated, energy) and "sqrt_s" not in reading.trust:
         raise ValueError(f"it states sqrt_s = {stated:.8g} GeV, but {energy:.8g} GeV was given.")
     return float(energy)
 
@@ -206,8 +207,8 @@ def _same(sqrt_s: float, other: float) -> bool:
     return abs(sqrt_s - other) <= SAME_ENERGY * other
 
 
-def usable_events(parts: list[Part], request: Request) -> Events:
-    events, state = merge(parts), request.final_state
+def usable_events(parts: list[Part], reading: Reading) -> Events:
+    events, state = merge(parts), reading.final_state
     names = ", ".join(part.name for part in parts)
     if not len(events):
         reasons = "; ".join(f"{reason} ({n} events)" for reason, n in events.skipped.items())

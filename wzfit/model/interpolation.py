@@ -21,9 +21,9 @@ import numpy as np
 from wzfit.backend.arrays import Array, maximum
 from wzfit.integrate.expansion import Expansion, Window
 from wzfit.model.density import Density, flat
-from wzfit.model.model import PARAMETERS, Model
-from wzfit.model.nuisances import MOST_STEPS, STEPS
+from wzfit.model.model import Model
 from wzfit.model.shape import RowDensities
+from wzfit.physics.parameters import MOST_STEPS, PHYSICS, STEPS
 from wzfit.variables.acceptance import Box
 
 Centres = tuple[int, ...]  # the middle knot of each nuisance parameter, in steps from its nominal value
@@ -226,7 +226,7 @@ class ModelShape:
 
 
 def check_floating(names: Sequence[str], others: Sequence[str] = ()) -> None:
-    known = dict.fromkeys([*PARAMETERS, *STEPS, *others])
+    known = dict.fromkeys([*PHYSICS, *STEPS, *others])
     for name in names:
         if name not in known or names.count(name) > 1:
             raise ValueError(f"Cannot float {name!r}: name each of {', '.join(known)} at most once.")

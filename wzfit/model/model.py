@@ -23,11 +23,11 @@ from wzfit.physics import electroweak
 from wzfit.physics.couplings import COUPLING_NAMES
 from wzfit.physics.final_state import FinalState
 from wzfit.physics.machines import beam_options
+from wzfit.physics.parameters import PHYSICS
 from wzfit.physics.process import Process
 from wzfit.storage.table import Table
 from wzfit.variables.acceptance import Acceptance, Function, box_of
 
-PARAMETERS = ("m_w", "gamma_w", *COUPLING_NAMES)  # an integral can keep its dependence on these
 TEN_DEGREES = math.cos(math.radians(10))
 _USUAL: Any = None  # a default that depends on other options
 _ABSENT: dict[str, Any] = {"machine": None, "one_loop": False}  # in the settings of a version without these options
@@ -161,8 +161,8 @@ class Model(EffectOptions):
     def expansion(self, free: Iterable[str] = ()) -> Expansion:
         free = list(free)
         for name in free:
-            if name not in PARAMETERS or free.count(name) > 1:
-                raise ValueError(f"Cannot float {name!r}: name each of {', '.join(PARAMETERS)} at most once.")
+            if name not in PHYSICS or free.count(name) > 1:
+                raise ValueError(f"Cannot float {name!r}: name each of {', '.join(PHYSICS)} at most once.")
         options = {name: getattr(self, name) for name in _PROCESS_OPTIONS}
         if self.width_convention == "running" and self.m_z > 0:  # ``Process`` refuses the others
             options["m_z"], options["gamma_z"] = electroweak.to_fixed_width(self.m_z, self.gamma_z)

@@ -10,7 +10,7 @@ import numpy as np
 
 from wzfit.events.jets import PAIRINGS
 from wzfit.events.kinematics import dot, four_vector, mass, mass_squared, momentum
-from wzfit.events.reconstruction import Category
+from wzfit.selection import Category
 from wzfit.simulation.kinematic_fit import (
     LEPTON,
     Resolution,

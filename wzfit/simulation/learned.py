@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wzfit.events.reconstruction import Selected
 from wzfit.model.model import Model
+from wzfit.selection import Selected
 from wzfit.simulation.summaries import Summariser, keys_of
 from wzfit.simulation.template import Template
 
@@ -122,7 +122,7 @@ class Learned:
         ``parameters`` are numbers or zfit parameters for any of ``names``; the others keep their simulated values. With
         ``luminosity``, in pb⁻¹, it is extended. ``factors`` multiply the cross-sections of simulations, by name.
         """
-        from wzfit.simulation.pdf import TemplatePDF
+        from wzfit.zfit_bridge.template_pdf import TemplatePDF
 
         self.signal(channel)
         known = [s["name"] for s in self.description["simulations"] if not s["alternative"]]

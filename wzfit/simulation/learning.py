@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wzfit.events.reconstruction import Category
+from wzfit.selection import Category
 from wzfit.simulation.binning import Binning
 from wzfit.simulation.file import read_learned
 from wzfit.simulation.learned import Learned, check_alike

@@ -13,10 +13,10 @@ import numpy as np
 import xxhash
 
 from wzfit.events.reader import sources_of
-from wzfit.events.reconstruction import Selected, select
-from wzfit.events.reconstruction.cuts import UserCut, cuts_of
 from wzfit.model.model import Model
 from wzfit.physics.couplings import COUPLING_NAMES
+from wzfit.selection import Selected, select
+from wzfit.selection.cuts import UserCut, cuts_of
 from wzfit.simulation.matrix_element import is_w_pair
 from wzfit.simulation.reweighting import PHYSICS_OPTIONS, Physics
 from wzfit.simulation.series import NUISANCES, PEAK, Series

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from wzfit.events.reconstruction.truth import Truth
 from wzfit.model.model import Model
 from wzfit.physics.couplings import COUPLING_NAMES
 from wzfit.physics.electroweak import to_running_width
 from wzfit.physics.process import Process
+from wzfit.selection.truth import Truth
 from wzfit.simulation import matrix_element
 from wzfit.simulation.series import PEAK, Series
 

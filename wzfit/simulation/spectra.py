@@ -7,7 +7,7 @@ from scipy import sparse
 
 from wzfit.events.jets import PAIRING_MASS, PAIRINGS
 from wzfit.events.kinematics import mass
-from wzfit.events.reconstruction import Category
+from wzfit.selection import Category
 from wzfit.simulation.kinematic_fit import direction
 
 N_BINS = 20

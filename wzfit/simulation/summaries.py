@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wzfit.backend.batches import report
-from wzfit.events.reconstruction import Category
 from wzfit.model.model import Model
 from wzfit.physics.amplitude import monomials
+from wzfit.selection import Category
 from wzfit.simulation import matrix_element
 from wzfit.simulation.candidates import candidates_of
 from wzfit.simulation.network import N_FEATURES, Inputs, Network, Targets, network_for

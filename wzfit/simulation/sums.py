@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from wzfit.events.reconstruction import Category
+from wzfit.selection import Category
 from wzfit.simulation.binning import CENTRES, Binning
 from wzfit.simulation.reweighting import Reweighting, effective_events
 from wzfit.simulation.series import Series

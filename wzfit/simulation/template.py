@@ -16,7 +16,7 @@ from wzfit.simulation.spectra import N_BINS, RANGES
 from wzfit.simulation.sums import Sums
 
 if TYPE_CHECKING:
-    from wzfit.simulation.pdf import TemplatePDF
+    from wzfit.zfit_bridge.template_pdf import TemplatePDF
 
 BIN_WIDTH = EDGES[1] - EDGES[0]
 _SLACK = 0.05  # of a range, so that a finite difference at its end is not refused
@@ -95,7 +95,7 @@ class Template:
 
     def pdf(self, **parameters: Any) -> TemplatePDF:
         """A zfit PDF. Give numbers or zfit parameters for any of ``names``; the others stay as simulated."""
-        from wzfit.simulation.pdf import TemplatePDF
+        from wzfit.zfit_bridge.template_pdf import TemplatePDF
 
         return TemplatePDF([(self, 1.0)], **parameters)
 

@@ -18,17 +18,17 @@ from wzfit.events.raw import DECAYED_TAU, NOT_FOUR_FERMIONS, UNDECAYED_BOSON, Ra
 from wzfit.events.readers.hepmc_graph import STABLE, beams_of, hard_process, last_copy
 from wzfit.events.readers.record import BOSONS, FERMIONS, TAU, Recorder, W, check_beam_energies
 from wzfit.events.readers.text import blocks, check_stretch, open_binary
-from wzfit.events.request import Request
+from wzfit.events.reading import Reading
 from wzfit.events.weights import without_constant
 from wzfit.physics.final_state import JET, is_charged_lepton, is_quark
 
 GLUON = 21
 
 
-def read_hepmc(path: Path, request: Request) -> Iterator[RawEvents]:
+def read_hepmc(path: Path, reading: Reading) -> Iterator[RawEvents]:
     pyhepmc = import_extra("pyhepmc")
-    n_events = _count_events(path, request.max_events)
-    recorder = Recorder(request)
+    n_events = _count_events(path, reading.max_events)
+    recorder = Recorder(reading)
     beams, reconstructed, tools = [], [], list[str]()
     with open_binary(path) as binary, pyhepmc.open(binary) as file:
         for event in itertools.islice(file, n_events):
@@ -38,7 +38,7 @@ def read_hepmc(path: Path, request: Request) -> Iterator[RawEvents]:
             event.set_units(pyhepmc.Units.GEV, pyhepmc.Units.MM)
             try:
                 beams.append(beams_of(event))
-                from_stable = _record(event, recorder, beams[-1], request.partons)
+                from_stable = _record(event, recorder, beams[-1], reading.partons)
             except ValueError as error:
                 raise ValueError(f"event {number}: {error}") from error
             reconstructed += [from_stable] * (recorder.n_kept - n_kept)

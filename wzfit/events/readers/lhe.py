@@ -16,10 +16,10 @@ from wzfit.events.readers.lhe_header import Cards, cards_in, read_header
 from wzfit.events.readers.lhe_particles import BEAM, INCOMING, OUTGOING, RESONANCE, Photons, particles_of
 from wzfit.events.readers.lhe_weights import event_weights
 from wzfit.events.readers.record import BOSONS, FERMIONS, PHOTON, TAU, Recorder, W, check_beam_energies, check_beam_ids
-from wzfit.events.request import Request
+from wzfit.events.reading import Reading
 
 
-def read_lhe(path: Path, request: Request) -> Iterator[RawEvents]:
+def read_lhe(path: Path, reading: Reading) -> Iterator[RawEvents]:
     """Each ``<init>`` starts a run, which keeps the last header unless it has its own."""
     run: _Run | None = None
     cards: Cards = {}
@@ -33,12 +33,12 @@ def read_lhe(path: Path, request: Request) -> Iterator[RawEvents]:
                     yield run.finish()
                 text = "\n".join(preamble)
                 cards, generator = cards_in(text) or cards, tree_level_generator(text + content) or generator
-                run, closed = _Run(content, cards, generator, request), False
+                run, closed = _Run(content, cards, generator, reading), False
                 preamble.clear()
             elif tag == "event" and run:
                 run.add(content)
                 preamble.clear()
-                n_events, closed = n_events + 1, n_events + 1 == request.max_events
+                n_events, closed = n_events + 1, n_events + 1 == reading.max_events
                 if closed:
                     break
             elif tag in ("event", "/event"):
@@ -58,7 +58,7 @@ def read_lhe(path: Path, request: Request) -> Iterator[RawEvents]:
 
 
 class _Run:
-    def __init__(self, init: str, cards: Cards, generator: str | None, request: Request) -> None:
+    def __init__(self, init: str, cards: Cards, generator: str | None, reading: Reading) -> None:
         with _explained("<init>"):
             first, *processes = rows_of_numbers(init) or [[]]
             ids, self._energies = [int(first[0]), int(first[1])], np.array([float(first[2]), float(first[3])])
@@ -66,8 +66,8 @@ class _Run:
             self._cross_sections = {int(row[3]): float(row[0]) for row in processes[: int(first[9])]}
         check_beam_ids(ids)
         check_beam_energies(self._energies[:1], self._energies[1:])
-        self.recorder, self.n_commented_out = Recorder(request), 0
-        self._cards, self._request, self._electron_first = cards, request, ids[0] == 11
+        self.recorder, self.n_commented_out = Recorder(reading), 0
+        self._cards, self._reading, self._electron_first = cards, reading, ids[0] == 11
         self._generator = generator
         pz = self._energies[0] * np.sign(ids[0])
         self._nominal_beams = {11: [abs(pz), 0, 0, pz], -11: [abs(pz), 0, 0, -pz]}
@@ -102,8 +102,8 @@ class _Run:
         )
         raw.weights = weights[raw.index - 1]
         raw.sqrt_s, raw.tree_level_generator = self._collision_energy(), self._generator
-        raw.notes += self._photons.notes(len(raw.index), trusted="photons" in self._request.trust)
-        read_header(self._cards, raw, self._electron_first, self._photons.n_events > 0, self._request.ignore_run_card)
+        raw.notes += self._photons.notes(len(raw.index), trusted="photons" in self._reading.trust)
+        read_header(self._cards, raw, self._electron_first, self._photons.n_events > 0, self._reading.ignore_run_card)
         raw.count_commented_out(self.n_commented_out)
         return raw
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wzfit.events.clustering import DRESSING_ANGLE, NEUTRINOS
 from wzfit.events.readers.record import BOSONS, PHOTON
-from wzfit.events.request import how_to_trust
+from wzfit.events.reading import how_to_trust
 
 BEAM, INCOMING, OUTGOING, RESONANCE = -9, -1, 1, 2
 N_FIELDS = 13

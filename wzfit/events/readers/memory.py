@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,14 @@ from wzfit.events.raw import RawEvents
 from wzfit.events.readers.columns import Table
 from wzfit.events.readers.particles import to_beam_frame
 from wzfit.events.readers.table import read_table
-from wzfit.events.request import Request
+from wzfit.events.reading import Reading
 
 _CARTESIAN = ("e", "px", "py", "pz")
 
 
-def read_memory(source: Any, request: Request) -> RawEvents:
+def read_memory(source: Any, reading: Reading) -> RawEvents:
     if _is_vector(source) or not _fields(source):
-        return _read_momenta(source, request)
+        return _read_momenta(source, reading)
     found = list(_flatten(source, ""))
     arrays = dict(found)
 
@@ -30,10 +30,10 @@ def read_memory(source: Any, request: Request) -> RawEvents:
             raise ValueError(f"column '{name}' must have one number for each event, as jet1_px has.") from error
         if values.ndim == 0:
             raise ValueError(f"column '{name}' is a single value, but must have one for each event.")
-        values = values[: request.max_events]
+        values = values[: reading.max_events]
         return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
 
-    return read_table(Table([name for name, _ in found], load), request)
+    return read_table(Table([name for name, _ in found], load), reading)
 
 
 def _fields(source: Any) -> list[Any]:
@@ -66,7 +66,7 @@ def _flatten(source: Any, prefix: str) -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{field}", values
 
 
-def _read_momenta(source: Any, request: Request) -> RawEvents:
+def _read_momenta(source: Any, reading: Reading) -> RawEvents:
     """An (n, 4, 4) array, in the order of ``final_state``."""
     try:
         if _is_vector(source):
@@ -76,26 +76,26 @@ def _read_momenta(source: Any, request: Request) -> RawEvents:
         raise ValueError(f"wzfit reads paths, tables and (n, 4, 4) momenta, not a {type(source).__name__}.") from error
     if momenta.shape[1:] != (4, 4):
         raise ValueError(f"an array without column names must be (n, 4, 4), as (E, px, py, pz); got {momenta.shape}.")
-    state = request.final_state
+    state = reading.final_state
     if state is None:
         raise ValueError("an array of momenta needs final_state, such as 'mu- vm~ j j', to name its particles.")
     if len(state.leptons) > 2 or not state.leptons + state.jets or len(state.neutrinos) > len(state.leptons):
-        return _as_given(momenta[: request.max_events], request)
+        return _as_given(momenta[: reading.max_events], reading)
     # Each neutrino is numbered like the lepton of its W.
     neutrinos = sorted(state.neutrinos, key=lambda i: state.particles[i] > 0)
     names = {i: f"q{k}" for k, i in enumerate(state.jets, 1)}
     for kind, positions in (("lep", state.leptons), ("nu", neutrinos)):
         names |= {i: kind + (str(k) if len(state.leptons) > 1 else "") for k, i in enumerate(positions, 1)}
     given = [i for i in names if i not in neutrinos or not np.isnan(momenta[:, i]).all()]
-    arrays = {f"{names[i]}_{c}": momenta[: request.max_events, i, k] for i in given for k, c in enumerate(_CARTESIAN)}
-    return read_table(Table(list(arrays), arrays.__getitem__), replace(request, columns={}))
+    arrays = {f"{names[i]}_{c}": momenta[: reading.max_events, i, k] for i in given for k, c in enumerate(_CARTESIAN)}
+    return read_table(Table(list(arrays), arrays.__getitem__), copy.replace(reading, columns={}))
 
 
-def _as_given(momenta: np.ndarray, request: Request) -> RawEvents:
+def _as_given(momenta: np.ndarray, reading: Reading) -> RawEvents:
     """For the neutral-current states that have no table layout."""
-    assert request.final_state is not None
+    assert reading.final_state is not None
     n = len(momenta)
-    request.progress(n)
-    momenta = to_beam_frame(momenta, request)
-    ids = np.tile(request.final_state.particles, (n, 1))
+    reading.progress(n)
+    momenta = to_beam_frame(momenta, reading)
+    ids = np.tile(reading.final_state.particles, (n, 1))
     return RawEvents(n, np.arange(1, n + 1), ids, np.zeros(n, dtype=bool), np.ones(n), momenta, np.ones(4, dtype=bool))

@@ -9,7 +9,7 @@ import numpy as np
 from wzfit.events.crossing import head_on
 from wzfit.events.kinematics import cos_and_phi, dot, four_vector, turned, unit_vector
 from wzfit.events.readers.columns import Columns, Key
-from wzfit.events.request import Request
+from wzfit.events.reading import Reading
 
 _DIRECTIONS = (("px", "py", "pz"), ("cos", "phi"), ("theta", "phi"), ("eta", "phi"))
 _NEGATIVE_MASS = 0.005  # of the momentum: ROOT gives a negative mass where rounding makes a vector space-like
@@ -29,26 +29,26 @@ class Particle:
         assert self.momentum is not None
         return cos_and_phi(self.momentum)
 
-    def in_beam_frame(self, request: Request) -> Particle:
+    def in_beam_frame(self, reading: Reading) -> Particle:
         """A direction alone is taken as that of a massless particle."""
-        if not needs_frame_change(request):
+        if not needs_frame_change(reading):
             return self
         p = self.momentum
         if p is None:
             axis = unit_vector(*self.direction())
             p = four_vector(np.ones(len(axis)), axis)
-        p = to_beam_frame(p, request)
+        p = to_beam_frame(p, reading)
         return Particle(None if self.momentum is None else p, None if self.angles is None else cos_and_phi(p))
 
 
-def needs_frame_change(request: Request) -> bool:
-    return bool(request.assumed_crossing_angle) or request.electron_beam == "-z"
+def needs_frame_change(reading: Reading) -> bool:
+    return bool(reading.assumed_crossing_angle) or reading.electron_beam == "-z"
 
 
-def to_beam_frame(p: np.ndarray, request: Request) -> np.ndarray:
+def to_beam_frame(p: np.ndarray, reading: Reading) -> np.ndarray:
     """From a table's frame to that of head-on beams with the electron along +z."""
-    p = head_on(p, request.assumed_crossing_angle) if request.assumed_crossing_angle else p
-    return turned(p) if request.electron_beam == "-z" else p
+    p = head_on(p, reading.assumed_crossing_angle) if reading.assumed_crossing_angle else p
+    return turned(p) if reading.electron_beam == "-z" else p
 
 
 def is_present(columns: Columns, name: str) -> bool:

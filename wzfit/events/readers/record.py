@@ -11,7 +11,7 @@ import numpy as np
 from wzfit.events.crossing import along_beams
 from wzfit.events.kinematics import momentum, turned
 from wzfit.events.raw import RawEvents, refuse
-from wzfit.events.request import MAX_CROSSING_ANGLE, Request
+from wzfit.events.reading import MAX_CROSSING_ANGLE, Reading
 
 PHOTON, TAU, W = 22, 15, 24
 BOSONS = (23, 24, 25)
@@ -37,10 +37,10 @@ def check_beam_energies(first: np.ndarray, second: np.ndarray) -> None:
 class Recorder:
     """Keeps numbers in flat arrays, at 230 bytes an event."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, reading: Reading) -> None:
         self.n_read = 0
         self.crossing_angle = 0.0
-        self._request = request
+        self._reading = reading
         self._skipped: Counter[str] = Counter()
         self._labels = array("i")
         self._momenta = array("d")
@@ -71,7 +71,7 @@ class Recorder:
         self._skipped[reason] += 1
 
     def finish(self) -> RawEvents:
-        self._request.progress(self.n_read % PROGRESS_STEP)
+        self._reading.progress(self.n_read % PROGRESS_STEP)
         labels = np.array(self._labels, dtype=int).reshape(-1, 6)
         raw = RawEvents(
             n_read=self.n_read,
@@ -104,14 +104,14 @@ class Recorder:
             raw.momenta = along_beams(raw.momenta, electron, positron)
             self.crossing_angle = float(2 * np.arcsin(np.linalg.norm(electron + positron) / 2))
             raw.notes.append(f"The beams cross at {self.crossing_angle:.4g} rad, which was undone.")
-        given = self._request.crossing_angle
+        given = self._reading.crossing_angle
         if given is not None and abs(abs(given) - self.crossing_angle) > SAME_ANGLE:
             raise ValueError(f"its beams cross at {self.crossing_angle:.4g} rad, but crossing_angle is {given:g}.")
 
     def _count(self) -> None:
         self.n_read += 1
         if self.n_read % PROGRESS_STEP == 0:
-            self._request.progress(PROGRESS_STEP)
+            self._reading.progress(PROGRESS_STEP)
 
 
 def _typical(values: np.ndarray) -> float:

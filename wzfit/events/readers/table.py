@@ -10,19 +10,19 @@ from wzfit.events.raw import RawEvents
 from wzfit.events.readers import identities
 from wzfit.events.readers.columns import ANGLES, Columns, Table
 from wzfit.events.readers.particles import Particle, is_present, needs_frame_change, read_cos, read_particle, read_phi
-from wzfit.events.request import Request
+from wzfit.events.reading import Reading
 from wzfit.physics.final_state import FinalState
 
 
-def read_table(table: Table, request: Request) -> RawEvents:
-    columns = Columns(table, request.columns)
-    state = request.final_state
+def read_table(table: Table, reading: Reading) -> RawEvents:
+    columns = Columns(table, reading.columns)
+    state = reading.final_state
     observables = _event_observables(columns)
     leptons, quarks = _layout(columns, state, has_angles="cos_theta" in observables)
     particles = {name: read_particle(columns, name) for name in leptons + quarks if is_present(columns, name)}
     massive = _are_massive([particles.get(name) for name in quarks])
-    real_jets = massive and not request.partons
-    said_partons = request.partons or all(name.startswith("q") for name in quarks)
+    real_jets = massive and not reading.partons
+    said_partons = reading.partons or all(name.startswith("q") for name in quarks)
     if not (massive or said_partons or identities.has_flavours(columns, quarks)):
         raise ValueError(MASSLESS_JETS)
 
@@ -42,8 +42,8 @@ def read_table(table: Table, request: Request) -> RawEvents:
             if (name, "pdg") in columns:
                 neutrino_ids[k] = identities.read_pdg(columns, name)
 
-    if needs_frame_change(request):
-        particles, observables = _in_beam_frame(particles, observables, quarks, request)
+    if needs_frame_change(reading):
+        particles, observables = _in_beam_frame(particles, observables, quarks, reading)
     n = columns.n_rows or 0
     ids = np.stack([np.broadcast_to(pdg, n) for pdg in lepton_ids + neutrino_ids + quark_ids], axis=1)
     observables |= _lepton_observables({name: particles[name] for name in leptons if name in particles}, ids)
@@ -55,7 +55,7 @@ def read_table(table: Table, request: Request) -> RawEvents:
             momenta[:, position] = p
     weighted = ("", "weight") in columns
     notes = [f"The weights are those of column '{columns.name(('', 'weight'))}'."] if weighted else []
-    request.progress(n)
+    reading.progress(n)
     raw = RawEvents(
         n_read=n,
         index=np.arange(1, n + 1),
@@ -79,7 +79,7 @@ def read_table(table: Table, request: Request) -> RawEvents:
 
 
 def _in_beam_frame(
-    particles: dict[str, Particle], observables: dict[str, np.ndarray], quarks: list[str], request: Request
+    particles: dict[str, Particle], observables: dict[str, np.ndarray], quarks: list[str], reading: Reading
 ) -> tuple[dict[str, Particle], dict[str, np.ndarray]]:
     def hadronic_energy(particles: dict[str, Particle]) -> np.ndarray:
         energies = [p[:, 0] for name in quarks if (p := particles[name].momentum) is not None]
@@ -93,8 +93,8 @@ def _in_beam_frame(
         raise ValueError(
             "W angles are defined for head-on beams: give them with crossing_angle=0 and electron_beam +z."
         )
-    moved = {name: particle.in_beam_frame(request) for name, particle in particles.items()}
-    if "E_h" in observables and request.assumed_crossing_angle:
+    moved = {name: particle.in_beam_frame(reading) for name, particle in particles.items()}
+    if "E_h" in observables and reading.assumed_crossing_angle:
         observables = {"E_h": observables["E_h"] * hadronic_energy(moved) / hadronic_energy(particles)}
     return moved, observables
 

@@ -16,19 +16,19 @@ from wzfit.events.raw import refuse
 from wzfit.events.readers.columns import Table
 from wzfit.events.readers.text import lines
 from wzfit.events.readers.text_rows import Rows
-from wzfit.events.request import Request
+from wzfit.events.reading import Reading
 
 CHUNK = 20_000
 _GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 
 @contextmanager
-def open_text(path: Path, request: Request) -> Iterator[Table]:
+def open_text(path: Path, reading: Reading) -> Iterator[Table]:
     import pandas as pd
 
     with closing(lines(path)) as text:
-        rows = Rows(text, request.columns.values())
-        wanted = itertools.islice(rows, request.max_events)
+        rows = Rows(text, reading.columns.values())
+        wanted = itertools.islice(rows, reading.max_events)
         chunks: list[Any] = []
         while chunk := list(itertools.islice(wanted, CHUNK)):
             chunks.append(_parse(chunk, rows.separator, len(rows.names), first=CHUNK * len(chunks) + 1))

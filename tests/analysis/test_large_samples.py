@@ -1,0 +1,153 @@
+"""A large sample's likelihood is summed in chunks. Here few events are kept, so that a small sample counts as large."""
+
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+from click.testing import CliRunner
+from samples import M_W, MUON, PLAIN, generated, model
+
+import wzfit
+from wzfit.analysis import large_samples
+from wzfit.cli import main
+from wzfit.events import excerpt, reader
+
+
+def events_of(rows, variables="1a", **more):
+    columns = dict(zip(wzfit.space(variables, 190.0).obs, rows.T, strict=True))
+    return wzfit.read(columns | more, sqrt_s=190.0, final_state=MUON, jets="partons")
+
+
+def both_ways(monkeypatch, events, *arguments, **options):
+    whole = wzfit.fit(events, *arguments, **PLAIN | options)
+    monkeypatch.setattr(large_samples, "KEPT", 3000)
+    monkeypatch.setattr(large_samples, "_CHUNK", 5000)
+    return whole, wzfit.fit(events, *arguments, **PLAIN | options)
+
+
+def assert_alike(whole, summed):
+    assert (summed.valid, summed.n_used, summed.skipped) == (True, whole.n_used, whole.skipped)
+    assert summed.n_effective == pytest.approx(whole.n_effective)
+    for name, fitted in whole.parameters.items():
+        found = summed.parameters[name]
+        assert found.value == pytest.approx(fitted.value, abs=0.05 * fitted.total_error)
+        assert found.total_error == pytest.approx(fitted.total_error, rel=0.03)
+        assert found.interval == pytest.approx(fitted.interval, abs=0.1 * fitted.total_error)
+
+
+def test_the_sums_give_the_fit_of_all_events(monkeypatch):
+    events = events_of(generated(model(), 12_000))
+    whole, summed = both_ways(monkeypatch, events, "m_w,gamma_w,dg1z", luminosity=20_000)
+    assert_alike(whole, summed)
+    assert [len(term.data) for term in summed.profile.likelihood.terms] == [3000]
+    assert summed.parameters["m_w"].numerical_error == pytest.approx(whole.parameters["m_w"].numerical_error, rel=0.3)
+
+
+def test_all_events_decide_between_the_rival_minima_of_the_kept_ones(monkeypatch):
+    counts, find = [], large_samples.find_minima
+    monkeypatch.setattr(large_samples, "find_minima", lambda *given: counts.append(len(found := find(*given))) or found)
+    whole, summed = both_ways(monkeypatch, events_of(generated(model(), 12_000)), "dg1z,dkappa_gamma", checks=False)
+    assert counts[0] > 1
+    assert summed.profile.likelihood.terms[0].share == pytest.approx(0.25)
+    for name, fitted in whole.parameters.items():
+        assert summed.parameters[name].value == pytest.approx(fitted.value, abs=0.1 * fitted.error)
+
+
+def test_weights_and_events_without_a_solution_on_an_executor(monkeypatch):
+    rows = generated(model("1b"), 12_000)
+    rows[::1000, 7] = 189.0
+    events = events_of(rows, "1b", weight=np.random.default_rng(1).uniform(0.5, 1.5, len(rows)))
+    with ThreadPoolExecutor(1) as executor, wzfit.running_on(executor):
+        whole, summed = both_ways(monkeypatch, events, variables="1b")
+    assert_alike(whole, summed)
+    assert summed.skipped == {"no solution under this model": 12}
+    assert summed.profile.likelihood.terms[0].share == pytest.approx(0.25, abs=0.01)
+
+
+def test_a_minimum_far_from_the_kept_events_is_found_with_every_table(monkeypatch):
+    monkeypatch.setattr(large_samples, "_TRUSTED", 0.0)
+    whole, summed = both_ways(monkeypatch, events_of(generated(model(), 7000)), checks=False)
+    assert summed.parameters == whole.parameters
+
+
+@pytest.fixture
+def in_pieces(monkeypatch):
+    """Returns the largest number of events that one read has given so far."""
+    for module, name, value in (excerpt, "PIECE", 2500), (excerpt, "KEPT", 3000), (large_samples, "KEPT", 3000):
+        monkeypatch.setattr(module, name, value)
+    sizes, check = [], reader.check
+    monkeypatch.setattr(reader, "check", lambda raw, *others: (sizes.append(raw.n_read), check(raw, *others)))
+    return lambda: max(sizes)
+
+
+def table_of(n, seed=1):
+    """Two channels, the second of which is in the last rows alone."""
+    frame = pd.DataFrame(generated(model(), n, seed=seed), columns=wzfit.space("1a", 190.0).obs)
+    frame["lep_pdg"] = np.where(np.arange(n) < 0.6 * n, 13, -13)
+    frame.loc[frame.lep_pdg < 0, ["cos_l", "cos_j1", "cos_j2"]] *= -1
+    return frame
+
+
+TABLES = {"sqrt_s": 190.0, "jets": "partons"}
+FOLDED = PLAIN | {"fold": True, "cuts": {"cos_l": (-0.95, 0.95)}, "checks": False}
+
+
+def test_files_read_in_pieces_give_the_fit_of_the_files_read_whole(tmp_path, request):
+    frame, paths = table_of(14_000), [tmp_path / name for name in ("a.parquet", "b.csv", "c.root")]
+    frame["weight"] = np.random.default_rng(1).uniform(0.5, 1.5, len(frame))
+    frame[:7000].to_parquet(paths[0], row_group_size=1000)
+    frame[7000:9000].to_csv(paths[1], index=False)
+    with uproot.recreate(paths[2]) as file:
+        file.mktree("events", dict(frame.dtypes)).extend({name: frame[name][9000:].to_numpy() for name in frame})
+    events = wzfit.read(paths, **TABLES)
+    whole, most_read = wzfit.fit(events, **FOLDED), request.getfixturevalue("in_pieces")
+    sample = wzfit.Sample(paths, **TABLES)
+    summed = wzfit.fit(sample, **FOLDED)
+    assert_alike(whole, summed)
+    assert (summed.n_read, summed.notes, most_read()) == (14_000, whole.notes, 2500)
+    assert summed.skipped["outside the limits"] > 500
+    assert len(sample.events) < 4000
+    with pytest.raises(ValueError, match="only some events"):
+        sample.events.to_data(wzfit.space("1a", 190.0))
+    options = {name: x for name, x in FOLDED.items() if name != "checks"}
+    for read, loaded in zip(*(wzfit.Analysis(s, **options).experiment.datasets for s in (events, sample)), strict=True):
+        np.testing.assert_array_equal(loaded.loaded().index, read.index)
+        np.testing.assert_array_equal(loaded.loaded().rows, read.rows)
+
+
+def test_the_command_reads_in_pieces_and_names_a_bad_event(tmp_path, in_pieces):
+    frame, path = table_of(14_000), tmp_path / "events.parquet"
+    arguments = ["fit", str(path), "--sqrt-s=190", "--jets=partons", "--diagrams=CC03", "--tree-level", "--json"]
+    frame.to_parquet(path)
+    record = json.loads(CliRunner().invoke(main, arguments).stdout)
+    assert (record["valid"], record["samples"][0]["n_used"], in_pieces()) == (True, 14_000, 2334)
+    assert record["parameters"]["m_w"]["value"] == pytest.approx(M_W, abs=3 * record["parameters"]["m_w"]["error"])
+    frame.loc[7004, "E_l"] = np.nan
+    frame.to_parquet(path)
+    assert "with event 7001 as 1: event 5: 'E_l' is nan" in CliRunner().invoke(main, arguments).stderr
+
+
+def test_pieces_that_repeat_each_other_are_read_whole(tmp_path, in_pieces):
+    frame = table_of(14_000)
+    pd.concat([frame, frame[:500]]).to_parquet(tmp_path / "events.parquet")
+    events = wzfit.Sample(tmp_path / "events.parquet", **TABLES).events
+    assert (len(events), events.skipped) == (14_000, {"repeat of another event": 500})
+
+
+def test_workers_read_their_own_files_and_return_no_chunk_of_events(tmp_path, in_pieces):
+    class Watched(ThreadPoolExecutor):
+        def submit(self, function, item):
+            sent.append(len(pickle.dumps(item)))
+            return super().submit(function, item)
+
+    sent = []
+    table_of(14_000).to_parquet(tmp_path / "events.parquet")
+    with Watched(1) as executor, wzfit.running_on(executor):
+        result = wzfit.fit(wzfit.Sample(tmp_path / "events.parquet", **TABLES), **FOLDED)
+    assert result.n_used + sum(result.skipped.values()) == 14_000
+    assert sum(size < 2000 for size in sent) == 3 * 6  # six pieces, each named three times
+    assert sum(sent) < 14_000 * 7 * 8  # the rest are the kept events

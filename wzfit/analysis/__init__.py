@@ -1,0 +1,1 @@
+"""Samples, the likelihood of a whole analysis, and its results."""

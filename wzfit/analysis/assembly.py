@@ -1,0 +1,161 @@
+"""From samples to an experiment: which parameters there are, and what each does to each component."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from wzfit.analysis.analytic import analytic_channels
+from wzfit.analysis.drafts import ChannelDraft, ComponentDraft
+from wzfit.analysis.experiment import Experiment, Origin
+from wzfit.analysis.prediction import Component, Prediction
+from wzfit.analysis.sample import Sample
+from wzfit.model.dataset import nothing_left
+from wzfit.model.interpolation import check_floating
+from wzfit.physics.parameters import STEPS, YIELD_FACTORS
+from wzfit.statistics.parameters import PHYSICS, Parameter
+
+
+def assemble(
+    samples: Mapping[str, Sample],
+    floating: Sequence[str],
+    uncertainties: Mapping[str, float],
+    options: Mapping[str, Any],
+) -> Experiment:
+    """``samples`` by name. ``uncertainties`` and ``options`` are common to them."""
+    check_floating(floating, YIELD_FACTORS)
+    for name in {*uncertainties, *(name for sample in samples.values() for name in sample.uncertainties)}:
+        if name not in (known := (*STEPS, *YIELD_FACTORS, *PHYSICS)):
+            raise ValueError(f"There is no input {name!r} to give an uncertainty. There are: {', '.join(known)}.")
+    registry = _Registry()
+    for name in sorted(floating, key=lambda name: (*PHYSICS, name).index(name)):
+        registry.declare(name, name, uncertainties.get(name, math.inf), systematic=False)
+    for name, sigma in uncertainties.items():
+        registry.declare(name, name, sigma, systematic=True)
+    common = {name: [name] for name in registry.entries}
+    channels, origins = [], []
+    for label, sample in samples.items():
+        movers = dict(common)  # the parameters that move each option
+        for name, sigma in sample.uncertainties.items():
+            registry.declare(f"{name}[{label}]", name, sigma, systematic=True)
+            movers[name] = [*movers.get(name, ()), f"{name}[{label}]"]
+        drafts, origin = _describer(sample)(label, sample, tuple(n for n in movers if n not in YIELD_FACTORS), options)
+        origins.append(origin)
+        for draft in drafts:
+            channels.append((label, sample, draft, [registry.link(c, movers, sample) for c in draft.components]))
+    if not channels:
+        raise nothing_left(sum((origin.skipped for origin in origins), Counter()))
+    parameters = registry.parameters()
+    predictions = [
+        Prediction(
+            label,
+            draft.name,
+            draft.model,
+            tuple(_component(c, link, parameters, sample) for c, link in zip(draft.components, links, strict=True)),
+            sample.luminosity,
+            draft.settings | _yield_settings(draft, sample),
+            draft.alternatives,
+        )
+        for label, sample, draft, links in channels
+    ]
+    datasets = [draft.data for _, _, draft, _ in channels]
+    counts = [None if d is None else round(d.totals.n_effective) for d in datasets]
+    return Experiment(parameters, predictions, datasets, origins, {n: s.n_events for n, s in samples.items()}, counts)
+
+
+def _describer(sample: Sample) -> Callable[..., tuple[list[ChannelDraft], Origin]]:
+    if not sample.is_simulated:
+        return analytic_channels
+    from wzfit.analysis.simulated import simulated_channels  # it needs the libraries of the files extra
+
+    return simulated_channels
+
+
+@dataclass
+class _Entry:
+    option: str
+    sigma: float
+    systematic: bool
+    nominals: list[float] = field(default_factory=list)  # of the option, in each component that it moves
+    parameter: Parameter | None = None
+    ranges: list[tuple[float, float]] = field(default_factory=list)  # that simulations bear, from the nominal value
+
+
+@dataclass(frozen=True)
+class _Link:
+    movers: list[list[str]]  # for each parameter of a shape, those of the likelihood that move it
+    factors: list[str]
+
+
+class _Registry:
+    def __init__(self) -> None:
+        self.entries: dict[str, _Entry] = {}
+
+    def declare(self, name: str, option: str, sigma: float, systematic: bool) -> None:
+        self.entries.setdefault(name, _Entry(option, sigma, systematic))
+
+    def link(self, draft: ComponentDraft, movers: Mapping[str, list[str]], sample: Sample) -> _Link:
+        for parameter in draft.own_parameters:
+            known = self.entries.setdefault(parameter.name, _Entry("", parameter.sigma, True, [1.0], parameter))
+            if known.parameter != parameter:
+                raise ValueError(
+                    f"{parameter.name!r} names two different parameters. Rename one background, or give both the same "
+                    "uncertainty."
+                )
+        own = {parameter.name: [parameter.name] for parameter in draft.own_parameters}
+        link = _Link([{**movers, **own}[name] for name in draft.shape.names], [draft.factor] if draft.factor else [])
+        if sample.luminosity is not None and not draft.in_events:
+            link.factors.extend(name for option in YIELD_FACTORS for name in movers.get(option, ()))
+        for names, nominal in (*zip(link.movers, draft.nominal, strict=True), (link.factors, 1.0)):
+            for name in names:
+                self.entries[name].nominals.append(float(nominal))
+        for names, option, nominal in zip(link.movers, draft.shape.names, draft.nominal, strict=True):
+            for name in names if option in draft.ranges else ():
+                centre = self.entries[name].nominals[0] if option in PHYSICS else nominal
+                lower, upper = ((end - centre) / len(names) for end in draft.ranges[option])
+                self.entries[name].ranges.append((lower, upper))
+        return link
+
+    def parameters(self) -> list[Parameter]:
+        found = []
+        for name, entry in self.entries.items():
+            if not entry.nominals:
+                needs = "a sample with a luminosity" if entry.option in YIELD_FACTORS else "a channel that it acts on"
+                raise ValueError(f"These events have no input {name!r} to vary: it needs {needs}.")
+            # An option that differs between samples, such as sqrt_s, moves by a common shift from zero.
+            nominal, alike = entry.nominals[0], entry.option in PHYSICS or np.ptp(entry.nominals) == 0
+            start, lowest = nominal if alike else 0.0, min(entry.nominals)
+            known = entry.parameter or Parameter.of(name, entry.option, start, lowest, entry.sigma, entry.systematic)
+            if entry.ranges:
+                lower, upper = max(end for end, _ in entry.ranges), min(end for _, end in entry.ranges)
+                known = replace(known, limits=(start + lower, start + upper), limited_by_simulation=True)
+            found.append(known)
+        return found
+
+
+def _component(draft: ComponentDraft, link: _Link, parameters: Sequence[Parameter], sample: Sample) -> Component:
+    names = [parameter.name for parameter in parameters]
+    links = np.array([[name in movers for name in names] for movers in link.movers], dtype=float)
+    links = links.reshape(len(link.movers), len(names))
+    start = np.array([parameter.start for parameter in parameters])
+    # A physics parameter has one value everywhere.
+    nominal = [
+        start[names.index(name)] if name in PHYSICS and name in names else value
+        for name, value in zip(draft.shape.names, draft.nominal, strict=True)
+    ]
+    scale = draft.scale * (1.0 if draft.in_events or draft.normalised else sample.efficiency)
+    factors = tuple(map(names.index, link.factors))
+    return Component(
+        draft.name, draft.shape, links, nominal - links @ start, scale, factors, draft.normalised, draft.in_events
+    )
+
+
+def _yield_settings(draft: ChannelDraft, sample: Sample) -> dict[str, Any]:
+    backgrounds = [{"name": c.name, "scale": c.scale} | c.settings for c in draft.components[1:]]
+    settings = {"luminosity": sample.luminosity, "backgrounds": backgrounds}
+    return settings | ({"efficiency_factor": sample.efficiency} if sample.efficiency != 1 else {})

@@ -1,0 +1,151 @@
+"""A result in words and tables: the verdict and the numbers first."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from wzfit.analysis.analytic import UNCALIBRATED
+from wzfit.model.settings import not_default
+from wzfit.storage.table import Table
+
+if TYPE_CHECKING:
+    from wzfit.analysis.result import FitResult, Fitted
+
+
+def text(result: FitResult) -> str:
+    return "\n\n".join(block.text() if isinstance(block, Table) else "\n".join(block) for block in _blocks(result))
+
+
+def html(result: FitResult) -> str:
+    def paragraph(lines: list[str]) -> str:
+        # A note of several lines, such as a cut flow, has columns that need a fixed-width font.
+        shown = (f"<samp>{escape(line)}</samp>" if "\n" in line else escape(line) for line in lines)
+        return '<p style="white-space: pre-wrap">' + "<br>".join(shown) + "</p>"
+
+    return "\n".join(block.html() if isinstance(block, Table) else paragraph(block) for block in _blocks(result))
+
+
+def tables(result: FitResult) -> list[Table]:
+    return [block for block in _blocks(result) if isinstance(block, Table)]
+
+
+def _blocks(result: FitResult) -> Iterator[Table | list[str]]:
+    yield [*_verdict(result), *result.cautions]
+    yield _parameters(result)
+    if remarks := _remarks(result):
+        yield remarks
+    if result.systematics:
+        yield _breakdown(result)
+    if len(result.floating) > 1:
+        positions = {name: list(result.parameters).index(name) for name in result.floating}
+        rows = [[n, *(f"{result.correlation[i, j]:+.2f}" for j in positions.values())] for n, i in positions.items()]
+        yield Table(["correlation", *positions], rows)
+    yield _parts(result)
+    yield _bookkeeping(result)
+
+
+def _verdict(result: FitResult) -> list[str]:
+    if not result.valid:
+        return [f"THE FIT IS NOT VALID: {result.status}."]
+    goodness = result.goodness
+    quality = f"goodness of fit p = {goodness.p_value:.2g}" if goodness else "its goodness was not tested"
+    remark = f", which is low; worst in {goodness.worst}" if goodness and goodness.p_value < 1e-3 else ""
+    raw = " UNCALIBRATED" * (UNCALIBRATED in result.notes)
+    lines = [f"Valid{raw} fit of {result.n_used:,} events; {quality}{remark}."]
+    return lines + ([f"Calibrated m_w = {result.calibrated}. Before calibration:"] if result.calibrated else [])
+
+
+def _parameters(result: FitResult) -> Table:
+    def row(name: str, fitted: Fitted) -> list[str]:
+        digits = _digits(fitted.total_error)
+        errors = fitted.error, fitted.total_error, fitted.numerical_error, fitted.theory_error
+        numbers = [f"{x:.{digits}f}" for x in (fitted.value, *errors)]
+        if name not in result.floating:
+            numbers[1] = numbers[3] = numbers[4] = ""
+        regions = (
+            " ∪ ".join(f"[{lower:.{digits}f}, {upper:.{digits}f}]" for lower, upper in fitted.regions.get(level, ()))
+            for level in (68, 95)
+        )
+        return [name, *numbers, *regions]
+
+    header = ["parameter", "value", "stat.", "total", "num.", "theory", "68% interval", "95% interval"]
+    return Table(header, [row(name, fitted) for name, fitted in result.parameters.items()])
+
+
+def _remarks(result: FitResult) -> list[str]:
+    lines = [
+        f"Another minimum, {other.height:.2f} higher in -ln L, is at "
+        + ", ".join(f"{name} = {other.values[name]:.4g}" for name in result.floating)
+        + "."
+        for other in result.other_minima
+    ]
+    if "m_w" in result.floating:
+        fixed, running = result.masses.values()
+        lines.append(f"M_W is {fixed:.4f} GeV with a fixed width, {running:.4f} GeV with a running one (LEP, PDG).")
+    return lines
+
+
+def _breakdown(result: FitResult) -> Table:
+    digits = {name: _digits(result.parameters[name].total_error) for name in result.floating}
+
+    def row(label: str, numbers: Mapping[str, float], sign: str = "") -> list[str]:
+        return [label, *(f"{numbers[name]:{sign}.{n}f}" for name, n in digits.items())]
+
+    rows = [row("statistical", {name: fitted.error for name, fitted in result.parameters.items()})]
+    for name, shift in result.systematics.items():
+        rows.append(
+            row(f"{name} higher by {shift.change:.4g}", shift.shifts, "+") if shift.change else row(name, shift.shifts)
+        )
+    return Table(["error", *digits], [*rows, row("total", {n: f.total_error for n, f in result.parameters.items()})])
+
+
+def _parts(result: FitResult) -> Table:
+    names = list(result.channels[0].parameters)
+    backgrounds = any(len(channel.yields) > 1 for channel in result.channels)
+
+    def row(label: str, part: Any, background: float) -> list[str]:
+        cells = [
+            f"{f.value:.{_digits(f.error)}f} ± {f.error:.{_digits(f.error)}f}" if part.status == "ok" else "not valid"
+            for f in part.parameters.values()
+        ]
+        return [label, f"{part.n_used:,}", *[f"{background:,.1f}"] * backgrounds, *(cells or [""] * len(names))]
+
+    rows = []
+    for sample in result.samples:
+        own = {c.name: (c, sum(list(c.yields.values())[1:])) for c in result.channels if c.sample == sample.name}
+        rows.append(row(sample.name, sample, sum(background for _, background in own.values())))
+        for name, (channel, background) in own.items():
+            kind = channel.settings.get("summary") or f"set {channel.settings['model']['variables']}"
+            rows.append(row(f"  {name}, {kind}", channel, background))
+    return Table(["sample and channel", "events", *["background"] * backgrounds, *names], rows)
+
+
+def _bookkeeping(result: FitResult) -> list[str]:
+    lines = [
+        f"The {kind} agree with χ² = {test.chi2:.1f} for {test.dof} degrees of freedom, p = {test.p_value:.2g}."
+        for kind, test in result.compatibility.items()
+    ]
+    weighted = f"; their weights make {result.n_effective:,.1f} effective events"
+    weighted *= not math.isclose(result.n_effective, result.n_used)
+    lines.append(f"Events: {result.n_read:,} read, {result.n_used:,} used{weighted}.")
+    skipped: Counter[str] = Counter()
+    for reason, count in result.skipped.items():
+        skipped["fails a cut of the cut flow" if reason.startswith("nearest to ") else reason] += count
+    lines += [f"  {count:,} left out: {reason}" for reason, count in skipped.items()]
+    if chosen := not_default(result.inputs):
+        shown = (f"{name}={x:.8g}" if isinstance(x, float) else f"{name}={x}" for name, x in chosen.items())
+        lines.append(f"Common inputs that are not the default: {', '.join(shown)}.")
+    lines += [
+        f"The file has {name} = {pair['file']:.7g}; the fit used {pair['used']:.7g}."
+        for name, pair in result.header_disagrees.items()
+    ]
+    return [*lines, *result.notes]
+
+
+def _digits(error: float) -> int:
+    """Decimals for three figures of an error."""
+    return min(max(2 - math.floor(math.log10(error)), 0), 8) if 0 < error < math.inf else 4

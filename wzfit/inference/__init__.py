@@ -1,1 +1,0 @@
-"""Samples, the likelihood and its results; toys, forecasts and plots."""

@@ -1,0 +1,69 @@
+"""``Selected``: the result of a selection."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wzfit.events.collection import Events
+from wzfit.selection.analytic import events_of
+from wzfit.selection.category import Category
+from wzfit.selection.sorting import CutFlow
+from wzfit.selection.truth import Truth
+
+
+@dataclass(frozen=True, eq=False)
+class Selected:
+    """Each event that was read is in one of the ``categories``, or counted in ``skipped``. Printing gives the cut flow.
+
+    Attributes:
+        sqrt_s: in GeV.
+        categories: the events by name; a category that no event passed is there, and empty.
+        cut_flow: how many events each cut left.
+        settings: what decided the selection, as JSON can hold it. Samples that were selected alike have equal ones.
+        weights: of all the events read, selected or not. Event number i is at position i - 1.
+        truth: likewise.
+        beam_spread: the relative rms energy of each beam in the generator's record; None if that has no beams.
+        notes: what the reader did that a user should see.
+        trust: as given to ``select``.
+    """
+
+    sqrt_s: float
+    categories: dict[str, Category] = field(repr=False)
+    cut_flow: CutFlow = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)
+    weights: np.ndarray = field(repr=False)
+    truth: Truth = field(repr=False)
+    beam_spread: float | None = None
+    notes: tuple[str, ...] = ()
+    trust: tuple[str, ...] = ()
+
+    @property
+    def n_read(self) -> int:
+        return len(self.weights)
+
+    @property
+    def sum_of_weights(self) -> float:
+        """Of all the events read."""
+        return float(self.weights.sum())
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """The events in no category, by reason."""
+        return dict(self.cut_flow.skipped.most_common())
+
+    def to_events(self, jet_mass_scale: float = 1.0) -> Events:
+        """The events that can be fitted without a simulation: an electron or a muon, and two jets.
+
+        All others are counted in ``skipped``, and ``stated`` holds the cuts that the model's normalisation needs.
+        ``jet_mass_scale`` multiplies the jets' masses, as in ``wzfit.read``.
+        """
+        return events_of(self, jet_mass_scale)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.categories.values()))
+
+    def __str__(self) -> str:
+        return "\n".join([str(self.cut_flow), *self.notes])

@@ -1,0 +1,1 @@
+"""Minima, profiles, coverage and tests of fit. Nothing here knows any physics."""

@@ -1,0 +1,1 @@
+"""Toy experiments, forecasts and generated files."""

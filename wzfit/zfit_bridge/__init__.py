@@ -1,0 +1,1 @@
+"""The zfit PDFs, and everything else that depends on zfit."""
