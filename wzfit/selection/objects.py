@@ -23,6 +23,10 @@ class Objects:
     two_jets: Particles
     four_jets: Particles
 
+    def __getitem__(self, mask: np.ndarray) -> Objects:
+        """The events where ``mask`` is true."""
+        return Objects(*(part.of_events(mask) for part in (self.leptons, self.photons, self.two_jets, self.four_jets)))
+
     @cached_property
     def visible(self) -> np.ndarray:
         """The total four-momentum."""

@@ -43,6 +43,13 @@ class Particles:
         fields = {name: values[rows] for name, values in self.fields.items()}
         return Particles(self.n_events, self.event[rows], self.momenta[rows], fields)
 
+    def of_events(self, mask: np.ndarray) -> Particles:
+        """The particles of the events where ``mask`` is true. Those events are numbered afresh, from 0."""
+        if mask.dtype != bool or mask.shape != (self.n_events,):
+            raise ValueError(f"Give true or false for each of {self.n_events} events, not {mask.dtype}{mask.shape}.")
+        kept = self[np.flatnonzero(mask[self.event])]
+        return Particles(int(mask.sum()), (np.cumsum(mask) - 1)[kept.event], kept.momenta, kept.fields)
+
     def get(self, name: str, default: float) -> np.ndarray:
         return self.fields[name] if name in self.fields else np.full(len(self.event), default)
 
