@@ -18,7 +18,10 @@ import numpy as np
 from wzfit.analysis.prediction import Prediction
 from wzfit.model.dataset import Dataset, is_weighted, weight_scale
 from wzfit.model.shape import RowDensities, log_gradients
+from wzfit.statistics.objective import Derivative, Minimum
 from wzfit.statistics.parameters import Constraints, GaussianConstraints, Parameter
+
+_FEWEST_EFFECTIVE_EVENTS = 20  # With fewer, the weights' own scatter is not known well enough for an error.
 
 
 def floored_logarithm(densities: np.ndarray) -> np.ndarray:
@@ -84,6 +87,17 @@ class Term:
         """∂ ln ν/∂values."""
         return log_gradients(lambda v: np.array(sum(self.yields(v))), values)[0] * self.extended
 
+    def response(self, best: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """Return (moves, events): the relative change of each event's density, times the root of its weight.
+
+        Without a luminosity it is multiplied by the relative cross-section, which makes it quadratic in the couplings.
+        """
+        points = [best, *(best + moves)]
+        densities = np.array([self.densities(point) for point in points])
+        sizes = np.array([sum(self.yields(p)) if self.extended else self.prediction.rates(p)[0] for p in points])
+        ratios, growth = densities[1:] / densities[0], sizes[1:, None] / sizes[0]
+        return (ratios * growth - (1 if self.extended else growth)) * np.sqrt(abs(self.weights))
+
     def only(self, kept: np.ndarray, reason: str) -> Term:
         """Nothing is integrated again."""
         if kept.all():
@@ -118,6 +132,32 @@ class Likelihood:
 
     def __call__(self, values: np.ndarray) -> float:
         return self.constraints(values) + sum(term(values) for term in self.terms)
+
+    @property
+    def gradient(self) -> Derivative | None:
+        return None
+
+    @property
+    def curvature(self) -> Derivative | None:
+        return None
+
+    def problem(self, values: np.ndarray) -> str | None:
+        if self.is_weighted and self.n_effective < _FEWEST_EFFECTIVE_EVENTS:
+            return (
+                f"the weights leave {self.n_effective:.3g} effective events, and an error needs "
+                f"{_FEWEST_EFFECTIVE_EVENTS}. Look at the largest weights"
+            )
+        if empty := sum(int(np.sum(~(term.densities(values) > 0))) for term in self.terms):
+            return f"{empty} events have no density at the minimum"
+        return None
+
+    def covariance(self, minimum: Minimum) -> np.ndarray:
+        from wzfit.analysis.errors import covariance_of
+
+        return covariance_of(self, minimum)
+
+    def responses(self, best: np.ndarray, moves: np.ndarray) -> list[np.ndarray]:
+        return [term.response(best, moves) for term in self.terms]
 
     @cached_property
     def constraints(self) -> Constraints:

@@ -16,18 +16,18 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, spatial, stats
 
-from wzfit.analysis.likelihood import Likelihood, Term
-from wzfit.statistics.minimum import Minimum, scattered
+from wzfit.statistics.minimum import scattered
+from wzfit.statistics.objective import Minimum, Objective
 
 _TOYS = 512
-_STEPS = 8  # of Levenberg and Marquardt's method
-_REACH = (0.5, 20.0)  # the distances of the toys' starting points, in errors
+_STEPS = 8  # Each toy takes this many steps of Levenberg and Marquardt's method.
+_REACH = (0.5, 20.0)  # The toys' searches start between these distances from the truth, in errors.
 
 
 class Coverage:
     """Here δ is the couplings' distance from the best fit, in units of ``_units``, and ψ = B δ + δᵀ Q δ."""
 
-    def __init__(self, likelihood: Likelihood, minima: Sequence[Minimum]) -> None:
+    def __init__(self, likelihood: Objective, minima: Sequence[Minimum]) -> None:
         self._likelihood, self._best = likelihood, minima[0]
         self._couplings = [i for i, parameter in enumerate(likelihood.parameters) if parameter.is_coupling]
         room = abs(np.array([parameter.limits for parameter in likelihood.parameters]).T - self._best.values)
@@ -35,7 +35,7 @@ class Coverage:
         self._minima = np.array([self._delta(minimum.values) for minimum in minima])
 
     def excess(self, i: int, values: np.ndarray, sigmas: float) -> float:
-        """The quantile of the likelihood ratio for parameter i, if ``values`` are true, over Wilks'. At least 1."""
+        """Return the factor ≥ 1 by which parameter i needs a higher level than Wilks' if ``values`` are true."""
         held, truth = self._couplings.index(i), self._delta(values)
         free = np.arange(len(truth)) != held
         (expected,), (tangents,) = self._surface(truth[None])
@@ -53,7 +53,7 @@ class Coverage:
 
     @cached_property
     def _draws(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each toy's noise, and where its search starts from the truth."""
+        """Return each toy's noise, and where its search starts from the truth."""
         m, n = self._coefficients[0].shape
         u = stats.qmc.Sobol(m + n + 1, seed=0).random(_TOYS)
         units = self._units[self._couplings]
@@ -62,7 +62,7 @@ class Coverage:
 
     @cached_property
     def _coefficients(self) -> tuple[np.ndarray, np.ndarray]:
-        """B and Q, from the information in each monomial of δ that is left when the other parameters are profiled."""
+        """Return B and Q, from the information in each monomial of δ with the other parameters profiled."""
         n, size = len(self._couplings), len(self._units)
         pairs = list(itertools.combinations_with_replacement(range(n), 2))
         own, others = np.eye(size)[self._couplings], np.delete(np.eye(size), self._couplings, axis=0)
@@ -70,7 +70,7 @@ class Coverage:
         monomials = np.column_stack([design, *(design[:, j] * design[:, k] for j, k in pairs)])
         moves = np.concatenate([design @ own, 0.01 * others]) * self._units
         solve = np.linalg.inv(linalg.block_diag(monomials, 0.01 * np.eye(len(others))))
-        changes = (solve @ _changes(term, self._best.values, moves) for term in self._likelihood.terms)
+        changes = (solve @ response for response in self._likelihood.responses(self._best.values, moves))
         linear = np.concatenate([own, np.zeros((len(pairs), size)), others]) * self._units
         information = sum((x @ x.T for x in changes), linear @ self._likelihood.constraints.precision @ linear.T)
         m = len(design)
@@ -81,7 +81,7 @@ class Coverage:
         return root[:, :n], (quadratic + quadratic.transpose(0, 2, 1)) / 2
 
     def _surface(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """ψ and its Jacobian."""
+        """Return ψ and its Jacobian."""
         linear, quadratic = self._coefficients
         bent = np.tensordot(points, quadratic, (1, 2))
         return np.einsum("tmn,tn->tm", linear + bent, points), linear + 2 * bent
@@ -89,7 +89,7 @@ class Coverage:
     def _fit(
         self, data: np.ndarray, starts: np.ndarray, free: np.ndarray, known: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each toy's lowest |y - ψ|² and its place. All descend once, then again from the best point that any found."""
+        """Return each toy's lowest |y - ψ|² and its place. Each descends again from the best point that any found."""
         found = np.concatenate([known, self._descend(data, starts, free)[1]])
         nearest = spatial.distance.cdist(data, self._surface(found)[0], "sqeuclidean").argmin(axis=1)
         return self._descend(data, found[nearest], free)
@@ -97,7 +97,7 @@ class Coverage:
     def _descend(self, data: np.ndarray, points: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points, damping, (expected, tangents) = points.copy(), np.full(len(data), 0.1), self._surface(points)
         heights = np.square(data - expected).sum(axis=1)
-        for _ in range(_STEPS * free.any()):
+        for _ in range(_STEPS if free.any() else 0):
             moving, tried = tangents[..., free].transpose(0, 2, 1), points.copy()
             curvature = moving @ moving.transpose(0, 2, 1) + damping[:, None, None] * np.eye(free.sum())
             tried[:, free] += np.linalg.solve(curvature, moving @ (data - expected)[..., None])[..., 0]
@@ -108,15 +108,3 @@ class Coverage:
                 kept[better] = fresh[better]
             damping *= np.where(better, 0.5, 6.0)
         return heights, points
-
-
-def _changes(term: Term, best: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """(moves, events): the relative change of each event's density, times the root of its weight.
-
-    Without a luminosity it is multiplied by the relative cross-section, which makes it quadratic in the couplings.
-    """
-    points = [best, *(best + moves)]
-    densities = np.array([term.densities(point) for point in points])
-    sizes = np.array([sum(term.yields(p)) if term.extended else term.prediction.rates(p)[0] for p in points])[:, None]
-    ratios, growth = densities[1:] / densities[0], sizes[1:] / sizes[0]
-    return (ratios * growth - (1 if term.extended else growth)) * np.sqrt(abs(term.weights))

@@ -1,4 +1,4 @@
-"""Minima of a likelihood, by iminuit.
+"""All the minima of a likelihood that matter.
 
 The rate is quadratic in the couplings, so the likelihood can have several. They are found by the topographical method
 of Törn and Viitanen: of points spread over the couplings, each that lies below its neighbours starts a local search.
@@ -6,68 +6,22 @@ of Törn and Viitanen: of points spread over the couplings, each that lies below
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from iminuit import Minuit
 from scipy import spatial, stats
 
-from wzfit.analysis.likelihood import Likelihood
+from wzfit.statistics.descent import descend, minimise
+from wzfit.statistics.objective import Minimum, Objective
 
-_REACH = (0.01, 10.0)  # the smallest and largest distance of a trial point, in units of a coupling's scale
-_RELEVANT = 12.0  # a minimum that lies higher than this above the best one is in no interval or contour
-_FEWEST_EFFECTIVE_EVENTS = 20  # with fewer, the weights' own scatter is not known well enough for an error
+__all__ = ["Minimum", "find_minima", "minimise", "scattered"]
 
-
-@dataclass(frozen=True, eq=False)
-class Minimum:
-    """``covariance`` is the inverse of the second derivatives, and zero for a parameter that was held."""
-
-    values: np.ndarray
-    nll: float
-    covariance: np.ndarray
-    status: str  # "ok", or why it is not valid
-
-    @property
-    def errors(self) -> np.ndarray:
-        return np.sqrt(np.diag(self.covariance))
+_REACH = (0.01, 10.0)  # These are the least and greatest distance of a trial point, in units of a coupling's scale.
+_RELEVANT = 12.0  # A minimum that lies higher than this above the best one is in no interval or contour.
 
 
-def descend(
-    likelihood: Likelihood,
-    start: np.ndarray,
-    free: Collection[int],
-    steps: np.ndarray | None = None,
-    within: Mapping[int, float] | None = None,
-) -> Minuit:
-    """Migrad from ``start``, for the parameters at the positions ``free``. With ``steps``, quickly and no errors.
-
-    ``within`` says how far from the start some parameters may go.
-    """
-    parameters = likelihood.parameters
-    minuit = Minuit(likelihood.__call__, np.clip(start, *np.array([p.limits for p in parameters]).T))
-    minuit.errordef, minuit.tol, minuit.strategy = Minuit.LIKELIHOOD, *((0.01, 1) if steps is None else (0.1, 0))
-    guesses = np.array([p.step_for(likelihood.n_effective) for p in parameters])
-    minuit.errors = guesses if steps is None else np.where(steps > 0, steps, guesses)
-    minuit.limits = [parameter.limits for parameter in parameters]
-    for i, reach in (within or {}).items():
-        (lower, upper), value = parameters[i].limits, minuit.values[i]
-        minuit.limits[i] = max(lower, value - reach), min(upper, value + reach)
-    minuit.fixed = [i not in free for i in range(len(parameters))]
-    return minuit.migrad()
-
-
-def minimise(likelihood: Likelihood, start: np.ndarray, free: Collection[int] | None = None) -> Minimum:
-    """The minimum that lies downhill of ``start``."""
-    free = range(len(start)) if free is None else free
-    minuit = descend(likelihood, start, free).hesse()
-    covariance = np.full((len(start),) * 2, np.nan) if minuit.covariance is None else np.array(minuit.covariance)
-    return Minimum(np.array(minuit.values), minuit.fval, covariance, _status(likelihood, minuit, free))
-
-
-def find_minima(likelihood: Likelihood, start: np.ndarray) -> list[Minimum]:
-    """The lowest minimum, then any others that come near it."""
+def find_minima(likelihood: Objective, start: np.ndarray) -> list[Minimum]:
+    """Return the lowest minimum, and then any others that come near it."""
     minima = [minimise(likelihood, start)]
     couplings = [i for i, parameter in enumerate(likelihood.parameters) if parameter.is_coupling]
     if not couplings:
@@ -82,11 +36,11 @@ def find_minima(likelihood: Likelihood, start: np.ndarray) -> list[Minimum]:
 
     def explore(origin: Minimum, points: list[np.ndarray]) -> None:
         for point in points:
-            found = descend(likelihood, moved(origin, point), couplings, np.zeros(len(start)))
+            found = descend(likelihood, moved(origin, point), couplings)
             # The other parameters are held here. Freeing them gains an amount that grows with the sample.
-            promising = found.fval < minima[0].nll + _RELEVANT + 0.01 * likelihood.n_effective
-            if promising and not any(_same(np.array(found.values), known, couplings) for known in minima):
-                _add(minima, minimise(likelihood, np.array(found.values)))
+            promising = likelihood(found) < minima[0].nll + _RELEVANT + 0.01 * likelihood.n_effective
+            if promising and not any(_same(found, known, couplings) for known in minima):
+                _add(minima, minimise(likelihood, found))
 
     first = minima[0]
     searched: list[Minimum] = []
@@ -94,26 +48,26 @@ def find_minima(likelihood: Likelihood, start: np.ndarray) -> list[Minimum]:
     # A second minimum close by lies along a shallow direction of the first, where scattered points can miss it.
     while len(searched) < 4 and (origin := next((m for m in minima if m not in searched), None)):
         searched.append(origin)
-        if origin.status == "ok" and origin.nll < minima[0].nll + _RELEVANT:
+        if origin.is_valid and origin.nll < minima[0].nll + _RELEVANT:
             height = lambda point, origin=origin: likelihood(moved(origin, point))  # noqa: E731
             explore(origin, _dips_along_axes(height, origin, couplings, scales))
-    return [minima[0], *(m for m in minima[1:] if m.status == "ok" and m.nll < minima[0].nll + _RELEVANT)]
+    return [minima[0], *(m for m in minima[1:] if m.is_valid and m.nll < minima[0].nll + _RELEVANT)]
 
 
 def _add(minima: list[Minimum], found: Minimum) -> None:
     twins = [known for known in minima if _same(found.values, known, range(len(found.values)))]
-    if not twins and (found.status == "ok" or found.nll < minima[0].nll - 0.01):
+    if not twins and (found.is_valid or found.nll < minima[0].nll - 0.01):
         minima.append(found)
         # A search that failed on the way to a minimum is no rival to it.
-        minima.sort(key=lambda minimum: minimum.nll + 0.01 * (minimum.status != "ok"))
+        minima.sort(key=lambda minimum: minimum.nll if minimum.is_valid else minimum.nll + 0.01)
 
 
 def _same(values: np.ndarray, known: Minimum, positions: Sequence[int]) -> bool:
-    return known.status == "ok" and bool(np.all((abs(values - known.values) <= 0.2 * known.errors)[list(positions)]))
+    return known.is_valid and bool(np.all((abs(values - known.values) <= 0.2 * known.errors)[list(positions)]))
 
 
 def scattered(u: np.ndarray, reach: tuple[float, float]) -> np.ndarray:
-    """Points in all directions, evenly in the logarithm of their distance. That takes the first uniform number."""
+    """Turn uniform numbers into points in all directions. The first sets the logarithm of the distance."""
     directions = stats.norm.ppf(u[:, 1:])
     return directions / np.linalg.norm(directions, axis=1, keepdims=True) * reach[0] * (reach[1] / reach[0]) ** u[:, :1]
 
@@ -130,7 +84,7 @@ def _below_neighbours(height: Callable[[np.ndarray], float], scales: np.ndarray)
 def _dips_along_axes(
     height: Callable[[np.ndarray], float], origin: Minimum, couplings: list[int], scales: np.ndarray
 ) -> list[np.ndarray]:
-    """Where the height stops rising along a principal axis of the minimum."""
+    """Return the points where the height stops rising along a principal axis of the minimum."""
     variances, axes = np.linalg.eigh(origin.covariance[np.ix_(couplings, couplings)] / np.outer(scales, scales))
     dips = []
     for variance, axis in zip(np.tile(variances, 2), np.concatenate([axes.T, -axes.T]), strict=True):
@@ -142,26 +96,3 @@ def _dips_along_axes(
         flattest = (slopes[1:-1] < slopes[:-2]) & (slopes[1:-1] <= slopes[2:])
         dips += list(points[3:][flattest][:1])
     return dips
-
-
-def _status(likelihood: Likelihood, minuit: Minuit, free: Collection[int]) -> str:
-    values = np.array(minuit.values)
-    if likelihood.is_weighted and likelihood.n_effective < _FEWEST_EFFECTIVE_EVENTS:
-        return (
-            f"the weights leave {likelihood.n_effective:.3g} effective events, and an error needs "
-            f"{_FEWEST_EFFECTIVE_EVENTS}. Look at the largest weights"
-        )
-    for i in free:
-        parameter = likelihood.parameters[i]
-        ends = [end for end in parameter.limits if end != 0]  # a yield may well vanish
-        if any(abs(values[i] - end) < minuit.errors[i] / 2 for end in ends):
-            if parameter.limited_by_simulation:
-                return f"{parameter.name} goes further than the simulation bears. Simulate nearer to the data, or more"
-            return f"{parameter.name} is at the end of its range"
-    if not minuit.valid:
-        return "no minimum was found"
-    if not minuit.accurate:
-        return "the errors are not reliable"
-    if empty := sum(int(np.sum(~(term.densities(values) > 0))) for term in likelihood.terms):
-        return f"{empty} events have no density at the minimum"
-    return "ok"

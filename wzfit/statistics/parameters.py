@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, SupportsFloat
 
 import numpy as np
 
 from wzfit.physics.couplings import COUPLING_NAMES
-from wzfit.physics.electroweak import MASS_RANGE, WIDTH_RANGE
-from wzfit.physics.parameters import MOST_STEPS, STEPS
+from wzfit.physics.parameters import INPUTS, MOST_STEPS, PHYSICS, STEPS, Input
 
-PHYSICS = ("m_w", "gamma_w", *COUPLING_NAMES)
-_RANGES = {"m_w": MASS_RANGE, "gamma_w": WIDTH_RANGE}
-_SCALES = {"m_w": 2.0, "gamma_w": 4.0, "cWWW": 300.0, "cW": 300.0, "cB": 1000.0}  # the others' are 1
+__all__ = ["PHYSICS", "Constraints", "GaussianConstraints", "Parameter", "names_of"]
+
+_YIELD_FACTOR = Input("yield", limits=(0.0, math.inf))
+
+
+class _ZfitParameter(Protocol):
+    name: str
+    lower: SupportsFloat | None
+    upper: SupportsFloat | None
+    stepsize: SupportsFloat
+
+    def value(self) -> SupportsFloat: ...
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """``scale`` is about the error from a single event. ``sigma`` is that of a Gaussian constraint around ``start``.
+    """A fit begins at ``start``, and toys are generated there. ``scale`` is about the error from a single event.
 
+    ``sigma`` is the width of a Gaussian constraint around ``centre``, or around ``start`` if that is None.
     The effect of a ``systematic`` parameter counts in the total error of the others, and not in the statistical one.
     """
 
@@ -32,19 +41,20 @@ class Parameter:
     sigma: float = math.inf
     systematic: bool = False
     limited_by_simulation: bool = False
+    centre: float | None = None
 
     @classmethod
     def of(cls, name: str, option: str, start: float, nominal: float, sigma: float, systematic: bool) -> Parameter:
-        """One that moves ``option`` from its ``nominal`` value. Any other than an option is a factor on a yield."""
+        """Make a parameter that moves ``option`` from its ``nominal`` value. An unknown option is a yield factor."""
         if option in STEPS:
             step = STEPS[option].at(nominal)
             return cls(name, start, 6 * step, (start - MOST_STEPS * step, start + MOST_STEPS * step), sigma, systematic)
-        limits = _RANGES.get(option, (-math.inf if option in PHYSICS else 0.0, math.inf))
-        return cls(name, start, _SCALES.get(option, 1.0), limits, sigma, systematic)
+        known = INPUTS.get(option, _YIELD_FACTOR)
+        return cls(name, start, known.scale, known.limits, sigma, systematic)
 
     @classmethod
-    def of_zfit(cls, parameter: Any, systematic: bool, name: str | None = None) -> Parameter:
-        """At its present value, and under another ``name`` if wzfit has one for it."""
+    def of_zfit(cls, parameter: _ZfitParameter, systematic: bool, name: str | None = None) -> Parameter:
+        """Describe a zfit parameter at its present value, under another ``name`` if wzfit has one for it."""
         name, start = name or parameter.name, float(parameter.value())
         known = cls.of(name, name, start, start, math.inf, systematic) if name in (*PHYSICS, *STEPS) else None
         lower, upper = known.limits if known else (-math.inf, math.inf)
@@ -54,8 +64,21 @@ class Parameter:
         return cls(name, start, scale, (lower, upper), systematic=systematic)
 
     def step_for(self, n_events: float) -> float:
-        """A guess at its error."""
+        """Guess the error that so many events leave."""
         return min(self.scale / math.sqrt(n_events + 100), self.sigma)
+
+    def remeasured(self, random: np.random.Generator) -> Parameter:
+        """Centre the constraint where another measurement might have come out. That may be outside the limits."""
+        return replace(self, centre=float(random.normal(self.start, self.sigma))) if self.is_constrained else self
+
+    @property
+    def constrained_to(self) -> float:
+        """The centre of the constraint."""
+        return self.start if self.centre is None else self.centre
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.sigma < math.inf
 
     @property
     def is_coupling(self) -> bool:
@@ -67,20 +90,25 @@ class Constraints(Protocol):
 
     @property
     def precision(self) -> np.ndarray:
-        """The second derivatives."""
+        """The second derivatives of the constraints' part of -ln L."""
 
     def __call__(self, values: np.ndarray) -> float:
-        """Its part of -ln L."""
+        """Return the constraints' part of -ln L."""
 
 
 class GaussianConstraints:
+    """The parameters' own constraints, which add Σ (value - centre)²/2σ² to -ln L."""
+
     def __init__(self, parameters: Sequence[Parameter]) -> None:
-        self._means, self._sigmas = np.array([(p.start, p.sigma) for p in parameters]).reshape(-1, 2).T
+        self._means, self._sigmas = np.array([(p.constrained_to, p.sigma) for p in parameters]).reshape(-1, 2).T
         self.precision = np.diag(self._sigmas**-2)
 
     def __call__(self, values: np.ndarray) -> float:
         pulls = (values - self._means) / self._sigmas
         return float(pulls @ pulls / 2)
+
+    def gradient(self, values: np.ndarray) -> np.ndarray:
+        return (values - self._means) / self._sigmas**2
 
 
 def names_of(floating: str | Sequence[str]) -> list[str]:

@@ -6,12 +6,15 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 from scipy.interpolate import RectBivariateSpline
 
 from wzfit.statistics.profile import Profile, Region
 
-_PARABOLA_TOLERANCE = 0.02  # of the curve's height
+_PARABOLA_TOLERANCE = 0.02  # A parabola fits if it stays within this share of the curve's height.
 _GRID, _FINE_GRID = 15, 120
+_OUTER_CONTOUR = float(stats.chi2.isf(0.05, 2)) / 2
+_MOST_WIDENINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,23 +52,40 @@ def scan(profile: Profile, name: str, n_points: int | None, limits: tuple[float,
 
 
 def surfaces(profile: Profile, x: str, y: str) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """(x, y, height) on a grid around each separate part of the region of 95% confidence."""
+    """Return (x, y, height) on a grid around each separate part of the region of 95% confidence."""
     if x == y:
         raise ValueError(f"Contours need two of the parameters that float: {', '.join(profile.likelihood.names)}.")
     i, j = _position(profile, x), _position(profile, y)
     found = []
-    for pieces in itertools.product(profile.region(i, 2.7), profile.region(j, 2.7)):  # 95% of two is 2.45 σ
+    for pieces in itertools.product(profile.region(i, 2.7), profile.region(j, 2.7)):  # The contour reaches 2.45 σ.
         (left, right), (bottom, top) = (_hull(profile, k, [piece]) for k, piece in zip((i, j), pieces, strict=True))
         if any(left <= m.values[i] <= right and bottom <= m.values[j] <= top for m in profile.minima):
-            xs, ys = np.linspace(left, right, _GRID), np.linspace(bottom, top, _GRID)
-            heights = RectBivariateSpline(xs, ys, [[profile({i: a, j: b}) for b in ys] for a in xs])
-            xs, ys = np.linspace(left, right, _FINE_GRID), np.linspace(bottom, top, _FINE_GRID)
-            found.append((xs, ys, heights(xs, ys).T))
+            found.append(_surface(profile, i, j, (left, right), (bottom, top)))
     return found
 
 
+def _surface(
+    profile: Profile, i: int, j: int, across: tuple[float, float], along: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Tabulate the profile, on a grid that is widened wherever its edge would cut the outer contour."""
+
+    def widened(k: int, span: tuple[float, float], lowest: np.ndarray) -> tuple[float, float]:
+        lower, upper = np.where(lowest[[0, -1]] < _OUTER_CONTOUR, np.ptp(span) / 4, 0.0)
+        return _hull(profile, k, [(span[0] - lower, span[1] + upper)])
+
+    for _ in range(_MOST_WIDENINGS):
+        xs, ys = np.linspace(*across, _GRID), np.linspace(*along, _GRID)
+        heights = np.array([[profile({i: a, j: b}) for b in ys] for a in xs])
+        wider = widened(i, across, heights.min(axis=1)), widened(j, along, heights.min(axis=0))
+        if wider == (across, along):
+            break
+        across, along = wider
+    fine_xs, fine_ys = np.linspace(xs[0], xs[-1], _FINE_GRID), np.linspace(ys[0], ys[-1], _FINE_GRID)
+    return fine_xs, fine_ys, RectBivariateSpline(xs, ys, heights)(fine_xs, fine_ys).T
+
+
 def _hull(profile: Profile, i: int, region: Region) -> tuple[float, float]:
-    """An end that is open is cut off."""
+    """Return the ends of a region. An open end is cut off."""
     centre, reach = profile.best.values[i], 10 * profile.likelihood.parameters[i].scale
     lower, upper = profile.likelihood.parameters[i].limits
     return max(region[0][0], centre - reach, lower), min(region[-1][1], centre + reach, upper)
@@ -75,6 +95,6 @@ def _position(profile: Profile, name: str) -> int:
     names = profile.likelihood.names
     if name not in names:
         raise ValueError(f"Cannot scan {name!r}: the parameters that float are {', '.join(names)}.")
-    if profile.best.status != "ok":
+    if not profile.best.is_valid:
         raise ValueError(f"Cannot scan a fit that has no valid minimum: {profile.best.status}.")
     return names.index(name)

@@ -116,7 +116,8 @@ class _Runner:
     def run(self, toy: int) -> Record:
         random = np.random.default_rng([self.seed, toy])
         datasets = self.source.draw(random)
-        likelihood = self.fitted.with_toy(datasets, random).likelihood(keep=False)
+        parameters = [parameter.remeasured(random) for parameter in self.fitted.parameters]
+        likelihood = replace(self.fitted, parameters=parameters, datasets=datasets).likelihood(keep=False)
         used = sum(term.n_used for term in likelihood.terms)
         record = {"toy": toy, "used": used, "skipped": sum(map(len, datasets)) - used}
         if not used:
