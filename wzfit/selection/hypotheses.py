@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import combinations
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from wzfit.events.kinematics import mass
+from wzfit.events.kinematics import dot, mass
 from wzfit.selection.objects import Objects
-from wzfit.selection.particles import TAU, Particles, cos_between, cos_theta, ratio
+from wzfit.selection.particle_flow import charge_weights
+from wzfit.selection.particles import TAU, Particles, cos_between, cos_theta, directions, ratio
 
 N_PHOTONS = 3
 MIN_TAU_LEPTON_ENERGY = 5.0  # GeV; softer isolated leptons come mostly from charm
+# What adds up when jets merge. Each is a field of the jets, or NaN if they do not have it.
+_TALLIES = ("tracks", "weighted_charge", "charge_weight")
 
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
-    """One reading of a chunk's events, with ``Category``'s arrays. Only the ``possible`` rows mean anything."""
+    """One reading of a block's events, with ``Category``'s arrays. Only the ``possible`` rows mean anything.
+
+    ``jet_tallies`` is (n, jets, 3): each jet's number of tracks, and the numerator and denominator of its charge.
+    """
 
     possible: np.ndarray
     leptons: np.ndarray
@@ -25,8 +32,21 @@ class Hypothesis:
     flavours: np.ndarray
     lepton_tracks: np.ndarray
     jets: np.ndarray
-    jet_tracks: np.ndarray
+    jet_tallies: np.ndarray
     photons: np.ndarray
+
+    @property
+    def jet_tracks(self) -> np.ndarray:
+        return self.jet_tallies[..., 0]
+
+    @property
+    def jet_charges(self) -> np.ndarray:
+        """Σ q √|p| / Σ √|p| over each jet's tracks. It is 0 for a jet without tracks, and NaN without particle flow."""
+        return ratio(self.jet_tallies[..., 1], self.jet_tallies[..., 2])
+
+
+# Three categories start from the same reading, so it is kept for as long as its objects live.
+_LEPTON_AND_JETS: WeakKeyDictionary[Objects, Hypothesis] = WeakKeyDictionary()
 
 
 def lepton_and_jets(objects: Objects) -> Hypothesis:
@@ -34,12 +54,20 @@ def lepton_and_jets(objects: Objects) -> Hypothesis:
 
     An isolated photon joins the lepton or jet nearest to it in angle, unless a beam is nearer.
     """
+    if objects not in _LEPTON_AND_JETS:
+        _LEPTON_AND_JETS[objects] = _lepton_and_jets(objects)
+    return _LEPTON_AND_JETS[objects]
+
+
+def _lepton_and_jets(objects: Objects) -> Hypothesis:
     lepton, charge, flavour, one = _leptons(objects.leptons, 1)
-    jets, tracks = _jets(objects.two_jets, 2)
+    jets, tallies = _jets(objects.two_jets, 2)
     others, photons = objects.leptons[objects.leptons.position > 0], objects.photons
     nearer = cos_between(others.momenta[:, None], jets[others.event]).argmax(axis=1)
     np.add.at(jets, (others.event, nearer), others.momenta)
-    np.add.at(tracks, (others.event, nearer), 1)
+    weight = charge_weights(others.momenta)
+    added = np.column_stack([np.ones(len(weight)), np.sign(others.get("charge", 0)) * weight, weight])
+    np.add.at(tallies, (others.event, nearer), added)
     emitters = np.concatenate([lepton, jets], axis=1)
     cos = cos_between(photons.momenta[:, None], emitters[photons.event])
     radiated = cos.max(axis=1) > np.abs(cos_theta(photons.momenta))
@@ -51,7 +79,7 @@ def lepton_and_jets(objects: Objects) -> Hypothesis:
         charge,
         flavour,
         one,
-        *_by_energy(emitters[:, 1:], tracks),
+        *_by_energy(emitters[:, 1:], tallies),
         _photons(photons[~radiated]),
     )
 
@@ -60,11 +88,13 @@ def tau_and_jets(objects: Objects) -> Hypothesis:
     """An isolated lepton is the tau's; without one, the most tau-like of the four jets is."""
     leptonic, hadronic = lepton_and_jets(objects), _tau_jet_and_jets(objects)
     has_lepton = leptonic.possible & (leptonic.leptons[:, 0, 0] > MIN_TAU_LEPTON_ENERGY)
-    pairs = zip(vars(leptonic).values(), vars(hadronic).values(), strict=True)
-    return Hypothesis(*(np.where(has_lepton, a.T, b.T).T for a, b in pairs))
+    for field in fields(Hypothesis):
+        getattr(hadronic, field.name)[has_lepton] = getattr(leptonic, field.name)[has_lepton]
+    return hadronic
 
 
 def four_jets(objects: Objects) -> Hypothesis:
+    """Every particle is in one of four jets."""
     n = objects.four_jets.n_events
     possible = objects.four_jets.counts > 0
     return Hypothesis(
@@ -73,27 +103,27 @@ def four_jets(objects: Objects) -> Hypothesis:
 
 
 def two_leptons(objects: Objects) -> Hypothesis:
+    """The two most energetic leptons are the W's."""
     possible = objects.leptons.counts >= 2
     return Hypothesis(possible, *_leptons(objects.leptons, 2), *_jets(objects.two_jets, 0), _photons(objects.photons))
 
 
 def _tau_jet_and_jets(objects: Objects) -> Hypothesis:
-    """The other three jets become two by one more step of the Durham algorithm."""
+    """One of the four jets is the tau's. The other three become two by one more step of the Durham algorithm."""
     found = objects.four_jets
-    jets, tracks = _jets(found, 4)
-    rows, order = np.arange(len(jets))[:, None], np.argsort(-_tau_likeness(jets, tracks), axis=1, kind="stable")
+    jets, tallies = _jets(found, 4)
+    order = np.argsort(-_tau_likeness(jets, tallies[..., 0]), axis=1, kind="stable")
     tau, rest = order[:, :1], order[:, 1:]
-    _, members = closest_pair_last(jets[rows, rest])
-    rest = np.take_along_axis(rest, members, axis=1)
-    two, two_tracks = (np.add.reduceat(values[rows, rest], [0, 1], axis=1) for values in (jets, tracks))
-    charge = np.sign(found.padded(found.get("charge", 0), 4)[rows, tau]).astype(np.int8)
+    rest = reordered(rest, closest_pair_last(reordered(jets, rest))[1])
+    two, two_tallies = (last_two_merged(values, rest) for values in (jets, tallies))
+    charge = np.sign(reordered(found.padded(found.get("charge", 0), 4), tau)).astype(np.int8)
     return Hypothesis(
         found.counts > 0,
-        jets[rows, tau],
+        reordered(jets, tau),
         charge,
         np.full_like(charge, TAU),
-        tracks[rows, tau],
-        *_by_energy(two, two_tracks),
+        reordered(tallies[..., 0], tau),
+        *_by_energy(two, two_tallies),
         _photons(Particles.none(len(jets))),
     )
 
@@ -103,9 +133,29 @@ def _tau_likeness(jets: np.ndarray, tracks: np.ndarray) -> np.ndarray:
 
     The coefficients are from a logistic regression on simulated τνqq events, in 80% of which the tau ranks first.
     """
-    cos = cos_between(jets[:, :, None], jets[:, None]) - 2 * np.eye(jets.shape[1])
-    isolation = np.arccos(cos.max(axis=2))
-    return 2 * isolation - 9 * ratio(mass(jets), jets[..., 0]) - 0.7 * np.nan_to_num(tracks) - 4 * (tracks == 0)
+    cos, pairs = cos_of_pairs(jets), list(combinations(range(4), 2))
+    nearest = [np.max([cos[k] for k, pair in enumerate(pairs) if jet in pair], axis=0) for jet in range(4)]
+    isolation, track_penalty = np.arccos(nearest).T, np.where(tracks == 0, 4, 0.7 * np.nan_to_num(tracks))
+    return 2 * isolation - 9 * ratio(mass(jets), jets[..., 0]) - track_penalty
+
+
+def cos_of_pairs(jets: np.ndarray) -> np.ndarray:
+    """The cosine between each two of an event's jets, as (pairs, events), in the order of ``combinations``."""
+    axes = directions(jets)
+    return np.clip([dot(axes[:, i], axes[:, j]) for i, j in combinations(range(jets.shape[1]), 2)], -1, 1)
+
+
+def reordered(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Pick ``values[i, order[i]]`` for each event i. NumPy's own indexing by two arrays is several times slower."""
+    n, width = values.shape[:2]
+    return values.reshape(n * width, *values.shape[2:]).take(order + width * np.arange(n)[:, None], axis=0)
+
+
+def last_two_merged(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Put each event's values in ``order``, and replace the last two by their sum."""
+    merged = reordered(values, order[:, :-1])
+    merged[:, -1:] += reordered(values, order[:, -1:])
+    return merged
 
 
 def closest_pair_last(jets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,9 +165,9 @@ def closest_pair_last(jets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     n = jets.shape[1]
     orders = np.array([[*(k for k in range(n) if k not in pair), *pair] for pair in combinations(range(n), 2)])
-    a, b = jets[:, orders[:, -2]], jets[:, orders[:, -1]]
-    distances = 2 * np.minimum(a[..., 0], b[..., 0]) ** 2 * (1 - cos_between(a, b))
-    return distances.min(axis=1), orders[distances.argmin(axis=1)]
+    energies = jets[..., 0].T
+    distances = 2 * np.minimum(energies[orders[:, -2]], energies[orders[:, -1]]) ** 2 * (1 - cos_of_pairs(jets))
+    return distances.min(axis=0), orders.take(distances.argmin(axis=0), axis=0)
 
 
 def _leptons(leptons: Particles, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -126,12 +176,13 @@ def _leptons(leptons: Particles, n: int) -> tuple[np.ndarray, np.ndarray, np.nda
 
 
 def _jets(jets: Particles, n: int) -> tuple[np.ndarray, np.ndarray]:
-    return jets.padded(jets.momenta, n), jets.padded(jets.get("tracks", np.nan), n)
+    return jets.padded(jets.momenta, n), jets.padded(np.column_stack([jets.get(k, np.nan) for k in _TALLIES]), n)
 
 
-def _by_energy(jets: np.ndarray, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows, order = np.arange(len(jets))[:, None], np.argsort(-jets[..., 0], axis=1)
-    return jets[rows, order], tracks[rows, order]
+def _by_energy(jets: np.ndarray, tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put the more energetic of two jets first."""
+    order = np.where(jets[:, 1:, 0] > jets[:, :1, 0], (1, 0), (0, 1))
+    return reordered(jets, order), reordered(tallies, order)
 
 
 def _photons(photons: Particles) -> np.ndarray:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from wzfit.selection.particle_flow import durham_jets, isolate, visible
-from wzfit.selection.particles import ELECTRON, MUON, Particles, cos_between
+from wzfit.selection.particles import ELECTRON, MUON, Particles, cos_between, sum_by
 
 DRESSING_ANGLE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """Isolated ``leptons`` (dressed), the other isolated ``photons``, the rest as ``two_jets``, and everything as
-    ``four_jets``. Each is ordered by energy. An event with fewer particles than jets has no jets."""
+    """The reconstructed objects of some events. Each collection is ordered by energy.
+
+    ``leptons`` are isolated and dressed, and ``photons`` are the other isolated photons. ``two_jets`` are clustered
+    from all remaining particles, and ``four_jets`` from everything, with the leptons and photons. An event with fewer
+    particles than jets has no jets.
+    """
 
     leptons: Particles
     photons: Particles
@@ -29,14 +33,51 @@ class Objects:
 
     @cached_property
     def visible(self) -> np.ndarray:
-        """The total four-momentum."""
+        """The total four-momentum of each event."""
         only_four = (self.two_jets.counts == 0) & (self.four_jets.counts > 0)
         parts = self.leptons.total() + self.photons.total() + self.two_jets.total()
         return np.where(only_four[:, None], self.four_jets.total(), parts)
 
+    @cached_property
+    def hadrons_of_four_jets(self) -> Particles:
+        """The four jets without the isolated leptons and photons that they contain."""
+        jets = self.four_jets
+        contained = self.in_four_jets(self.leptons.momenta, self.photons.momenta)
+        hadrons = replace(jets, momenta=jets.momenta - contained)
+        if "tracks" not in jets.fields:
+            return hadrons
+        leptons = self.in_four_jets(np.ones((len(self.leptons.event), 1)), np.zeros((len(self.photons.event), 1)))
+        return hadrons.with_fields(tracks=np.maximum(jets.fields["tracks"] - leptons[:, 0], 0))
+
+    @cached_property
+    def parents_of_four_jets(self) -> np.ndarray:
+        """The row of the nearer of the two jets for each of the four; one past the last row if there are no two."""
+        two, four = self.two_jets, self.hadrons_of_four_jets
+        nearer = cos_between(four.momenta[:, None], two.padded(two.momenta, 2).take(four.event, axis=0)).argmax(axis=1)
+        return np.where(two.counts[four.event] > 0, two.starts[four.event] + nearer, len(two.event))
+
+    def in_four_jets(self, of_leptons: np.ndarray, of_photons: np.ndarray) -> np.ndarray:
+        """Add up a vector of each lepton and photon by the one of the four jets that contains it."""
+        n_jets = len(self.four_jets.event)
+        return sum_by(self._containing_jets, np.concatenate([of_leptons, of_photons]), n_jets + 1)[:n_jets]
+
+    @cached_property
+    def _containing_jets(self) -> np.ndarray:
+        """The row in ``four_jets`` for each lepton and then each photon; one past the last row if there are no jets.
+
+        Ready-made jets do not list their particles, so this is the nearest jet with enough energy.
+        """
+        jets = self.four_jets
+        event = np.concatenate([self.leptons.event, self.photons.event])
+        p = np.concatenate([self.leptons.momenta, self.photons.momenta])[:, None]
+        candidates = jets.padded(jets.momenta, 4)[event]
+        cos = cos_between(p, candidates)
+        nearest = np.where(candidates[..., 0] > 0.9 * p[..., 0], cos, cos - 2).argmax(axis=1)
+        return np.where(jets.counts[event] > 0, jets.starts[event] + nearest, len(jets.event))
+
 
 def objects_of(collections: dict[str, Particles]) -> Objects:
-    """From the collections of a ``Layout``, by role."""
+    """Build the objects from the collections of a ``Layout``, which are given by role."""
     if "two_jets" in collections:
         leptons, photons = _listed(collections)
         two_jets, four_jets = collections["two_jets"], collections["four_jets"]
@@ -51,6 +92,10 @@ def objects_of(collections: dict[str, Particles]) -> Objects:
             (leptons, photons), rest = _listed(collections), collections["jets"]
         else:
             leptons, photons, rest = isolate(collections.get("particles") or visible(collections["truth"]))
+            in_lepton = np.zeros(len(photons.event))
+            in_lepton[_dressing(leptons, photons)[0]] = 1
+            leptons, photons = leptons.with_fields(in_lepton=1), photons.with_fields(in_lepton=in_lepton)
+            rest = rest.with_fields(in_lepton=0)
         everything = Particles.joined([leptons, photons, rest])
         known = {name: values for name, values in everything.fields.items() if name in rest.fields}
         everything = Particles(everything.n_events, everything.event, everything.momenta, known)
@@ -67,14 +112,20 @@ def _listed(collections: dict[str, Particles]) -> tuple[Particles, Particles]:
     return Particles.joined(leptons), collections.get("photons", none)
 
 
-def _dressed(leptons: Particles, photons: Particles) -> tuple[Particles, Particles]:
-    """Each photon within ``DRESSING_ANGLE`` of a lepton joins the nearest one. Also returns the other photons."""
+def _dressing(leptons: Particles, photons: Particles) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the photons within ``DRESSING_ANGLE`` of a lepton, and the row of the nearest lepton for each."""
     photon, lepton = photons.pairs_with(leptons)
     cos = cos_between(photons.momenta[photon], leptons.momenta[lepton])
     close = np.flatnonzero(cos > np.cos(DRESSING_ANGLE))
     close = close[np.argsort(-cos[close])]
     taken, nearest = np.unique(photon[close], return_index=True)
+    return taken, lepton[close[nearest]]
+
+
+def _dressed(leptons: Particles, photons: Particles) -> tuple[Particles, Particles]:
+    """Return the leptons with their nearby photons added, and the other photons."""
+    taken, lepton = _dressing(leptons, photons)
     momenta = leptons.momenta.copy()
-    np.add.at(momenta, lepton[close[nearest]], photons.momenta[taken])
+    np.add.at(momenta, lepton, photons.momenta[taken])
     others = np.setdiff1d(np.arange(len(photons.event)), taken)
     return Particles(leptons.n_events, leptons.event, momenta, leptons.fields), photons[others]

@@ -7,11 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wzfit.events.kinematics import dot, momentum
 from wzfit.events.raw import import_extra
-from wzfit.selection.particles import ELECTRON, MUON, PHOTON, Particles, cos_theta, transverse
+from wzfit.selection.particles import ELECTRON, MUON, PHOTON, Particles, cos_theta, directions, ratio, transverse
 
 NEUTRINOS = (12, 14, 16)
 MAX_COS = 0.995  # of the ideal detector that sees generated particles
+SOFT_ENERGY = 1.0  # GeV; a particle below it is soft
+CHARGE_EXPONENT = 0.5  # the κ of the jet charge Σ q|p|^κ / Σ |p|^κ, of Field and Feynman
+JET_PAIRS = np.array([(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)])
+BETWEEN = (0.2, 0.8)  # the part of the angle between two jets that lies outside their cores
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,11 @@ def isolate(particles: Particles) -> tuple[Particles, Particles, Particles]:
 
 
 def durham_jets(particles: Particles, n_jets: int) -> Particles:
-    """Exactly ``n_jets`` Durham jets in the E scheme, or none for an event with fewer particles.
+    """Cluster exactly ``n_jets`` Durham jets in the E scheme, or none for an event with fewer particles.
 
-    Each jet has the sum of its particles' ``tracks`` and ``charge``, and its event's ``y23`` and ``y45``.
+    Each jet has the sum of its particles' ``tracks`` and ``charge``, and its event's ``y23`` and ``y45``. If the inputs
+    are single particles, they say whether they are ``in_lepton``, and each jet gets the fields of ``_constituents``
+    too. Four such jets also get those of ``_particle_flow``.
     """
     ak, fastjet = import_extra("awkward"), import_extra("fastjet")
     enough = particles.counts >= n_jets
@@ -91,4 +98,62 @@ def durham_jets(particles: Particles, n_jets: int) -> Particles:
         return np.add.reduceat(values[rows], np.cumsum(sizes) - sizes)
 
     sums = {name: summed(particles.fields[name]) for name in ("tracks", "charge") if name in particles.fields}
-    return Particles(particles.n_events, event, summed(particles.momenta), sums | merges)
+    jets = Particles(particles.n_events, event, summed(particles.momenta), sums | merges)
+    if "in_lepton" not in particles.fields:
+        return jets
+    jets = jets.with_fields(**{name: summed(values) for name, values in _constituents(particles).items()})
+    return jets.with_fields(**_particle_flow(particles, jets)) if n_jets == 4 else jets
+
+
+def charge_weights(p: np.ndarray) -> np.ndarray:
+    """The weight of each track in its jet's charge."""
+    return momentum(p) ** CHARGE_EXPONENT
+
+
+def _constituents(particles: Particles) -> dict[str, np.ndarray]:
+    """Each particle's part in the sums that let a jet be varied, or given a charge, without clustering it again.
+
+    ``charged``, ``neutral`` and ``soft`` are four-momenta, which leave out the isolated leptons and their photons.
+    The jet charge is ``weighted_charge`` over ``charge_weight``.
+    """
+    p, charge, hadronic = particles.momenta, particles.fields["charge"], particles.fields["in_lepton"] == 0
+    is_track, is_soft = charge != 0, hadronic & (p[:, 0] < SOFT_ENERGY)
+    weight = np.where(is_track, charge_weights(p), 0)
+    return {
+        "charged": np.where((hadronic & is_track)[:, None], p, 0),
+        "neutral": np.where((hadronic & ~is_track)[:, None], p, 0),
+        "soft": np.where(is_soft[:, None], p, 0),
+        "soft_tracks": (is_soft & is_track).astype(float),
+        "weighted_charge": charge * weight,
+        "charge_weight": weight,
+    }
+
+
+def _particle_flow(particles: Particles, jets: Particles) -> dict[str, np.ndarray]:
+    """Count the particles between each two of four jets, as the LEP experiments did to measure colour reconnection.
+
+    A particle is projected on the plane of each pair of jets. Among the pairs between whose jets it then lies, it
+    belongs to the one whose plane is nearest. It counts if it is in the ``BETWEEN`` part of their opening angle.
+
+    Each jet gets a ``label`` from 0 to 3, which stays when the jets are reordered, and its event's counts for the six
+    ``JET_PAIRS`` of labels: ``between`` of all particles, and ``soft_between`` of the soft ones.
+    """
+    p, event = particles.momenta, particles.event
+    axes = jets.padded(directions(jets.momenta), 4)
+    first, second = JET_PAIRS.T
+    opening = np.arccos(dot(axes[:, first], axes[:, second]).clip(-1, 1))
+    cos = dot(directions(p)[:, None], axes[event])
+    along = cos[:, first]
+    across = ratio(cos[:, second] - np.cos(opening)[event] * along, np.sin(opening)[event])
+    rescaled_angle = ratio(np.arctan2(across, along), opening[event])
+    in_plane = np.where((rescaled_angle > 0) & (rescaled_angle < 1), along**2 + across**2, -1)
+    pair = in_plane.argmax(axis=1)
+    angle = rescaled_angle[np.arange(len(pair)), pair]
+    counted = (angle > BETWEEN[0]) & (angle < BETWEEN[1])
+
+    def counts(chosen: np.ndarray) -> np.ndarray:
+        found = np.bincount((6 * event + pair)[chosen], minlength=6 * jets.n_events)
+        return found.astype(np.int16).reshape(-1, 6)[jets.event]
+
+    soft = counted & (p[:, 0] < SOFT_ENERGY)
+    return {"label": jets.position, "between": counts(counted), "soft_between": counts(soft)}
