@@ -26,8 +26,10 @@ class Category:
         photons: (n, 3, 4), the isolated photons that are in no lepton or jet, filled up with zeros. The third is
             the sum of all but the first two.
         missing: (n, 4).
-        variables: (n,) each; what cuts can be made on. docs/selection.md lists them.
+        variables: (n,) each; what can be cut on: those of docs/selection.md, and the source's own columns.
         truth: the generator's fermions.
+        keys: (n,), a hash of each event's measured momenta.
+        kind: the decay that the events were read as, such as ``"mu_nu_qq"``.
     """
 
     index: np.ndarray
@@ -40,20 +42,25 @@ class Category:
     missing: np.ndarray = field(repr=False)
     variables: dict[str, np.ndarray] = field(repr=False)
     truth: Truth = field(repr=False)
+    keys: np.ndarray = field(repr=False)
+    kind: str
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Category:
         """Some of the events: by a slice, by positions, or by one boolean each."""
-        parts = {name: value[rows] for name, value in vars(self).items() if name != "variables"}
-        return Category(**parts, variables={name: values[rows] for name, values in self.variables.items()})
+        parts = {name: value[rows] for name, value in vars(self).items() if name not in ("variables", "kind")}
+        variables = {name: values[rows] for name, values in self.variables.items()}
+        return Category(**parts, variables=variables, kind=self.kind)
 
 
 def concatenated[Record: (Category, Truth)](parts: Sequence[Record]) -> Record:
-    """The events of all the parts, one part after another."""
+    """The events of all the parts, one part after another. The kind is that of the first part."""
 
     def joined(values: list[Any]) -> Any:
+        if isinstance(values[0], str):
+            return values[0]
         if isinstance(values[0], dict):
             return {name: joined([value[name] for value in values]) for name in values[0]}
         return concatenated(values) if isinstance(values[0], Truth) else np.concatenate(values)

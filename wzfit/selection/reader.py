@@ -1,19 +1,28 @@
-"""``select``: from detector files to categories of events."""
+"""``select``: from detector files and flat n-tuples to categories of events."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wzfit.events.reader import sources_of
+import numpy as np
+
+from wzfit.events.readers.formats import BINARY_TABLES, suffix_of
 from wzfit.events.reading import Reading
-from wzfit.selection.cuts import cuts_of
-from wzfit.selection.gathering import Gathering
-from wzfit.selection.layout import known_columns
+from wzfit.selection.category import concatenated
+from wzfit.selection.cuts import DEFAULT_CUTS
+from wzfit.selection.mapping import map_blocks
+from wzfit.selection.pieces import KeptPiece, Piece
 from wzfit.selection.selected import Selected
-from wzfit.selection.tables import FORMATS, open_table
+from wzfit.selection.selection import Selection
+from wzfit.selection.sorting import CutFlow
+from wzfit.selection.sources import pieces_of
+from wzfit.selection.splits import SplitBy
+from wzfit.selection.tables import open_table, particle_lists
+from wzfit.selection.truth import Truth
 
 
 def select(
@@ -21,11 +30,14 @@ def select(
     *,
     sqrt_s: float | None = None,
     cuts: Mapping[str, Any] | None = None,
+    split_by: SplitBy = None,
     max_events: int | None = None,
     crossing_angle: float | None = None,
     machine: str | None = None,
     electron_beam: str = "+z",
     collections: Mapping[str, str | None] | None = None,
+    columns: Mapping[str, str] | None = None,
+    final_state: str | None = None,
     trust: Collection[str] = (),
     tree: str | None = None,
     progress: Callable[[int], object] | None = None,
@@ -33,18 +45,23 @@ def select(
     """Read reconstructed events and sort them into W-pair categories. ``docs/selection.md`` has the details.
 
     Args:
-        source: a path (Delphes, EDM4hep, or other jagged collections in ROOT or Parquet), a list of paths, or an
-            awkward array of records.
+        source: a path, a list of paths, a DataFrame, a dict of arrays or an awkward array. It holds lists of particles
+            (Delphes, EDM4hep or your own), or is a flat table that is already selected, as in ``docs/ntuples.md``.
         sqrt_s: in GeV. Needed unless the generator's beams are in the file and have no spread.
         cuts: changes to ``DEFAULT_CUTS``, by category. A dict sets the range ``(lower, upper)`` of a variable, adds a
             function of the variables under a name, or removes a cut with None. A function replaces all the category's
-            cuts, and None switches the category off.
+            cuts, and None switches the category off. A key that is no category is a variable or a column, and its cut
+            applies to every category that has it. A flat table has no default cuts.
+        split_by: a variable or column whose values split the categories into channels, a dict of such names and the
+            edges of their bins, or a list of both. The default is the column ``category``, and False splits nothing.
         max_events: stop after this many, over all files.
         crossing_angle: the full angle between the beams in the x-z plane, in radians. The default is that of the
             generator's beams, or of the ``machine``, or 0.
         machine: ``"fcc-ee"``, ``"cepc"`` or ``"ilc"``.
         electron_beam: ``"+z"`` or ``"-z"``, for a source without the generator's beams.
         collections: the source's own names, by role, such as ``{"jets": "MyJets"}``. None leaves a role unread.
+        columns: a flat table's own names, as in ``wzfit.read``.
+        final_state: gives the lepton's flavour and charge if a flat table does not.
         trust: inputs to take as given although the momenta contradict them, as in ``wzfit.read``.
         tree: which tree of a ROOT file, if it is neither the only one nor called Delphes or events.
         progress: called with the number of events read since its last call.
@@ -56,39 +73,59 @@ def select(
     reading = Reading(
         sqrt_s=sqrt_s,
         max_events=max_events,
-        final_state=None,
-        columns={},
-        jets="auto",
-        jet_mass_scale=1.0,
+        final_state=final_state,
+        columns=columns,
+        collections=collections,
         crossing_angle=crossing_angle,
         machine=machine,
         electron_beam=electron_beam,
-        ignore_run_card=False,
-        trust=(trust,) if isinstance(trust, str) else tuple(trust),
+        trust=trust if isinstance(trust, str) else tuple(trust),
         tree=tree,
-        progress=progress or (lambda n: None),
+        progress=progress,
     )
-    gathering = Gathering(reading, cuts_of(cuts), collections or {}, sqrt_s)
-    for one in sources_of(source):
-        if not gathering.n_wanted:
-            break
-        try:
-            with open_table(one, tree) as table:
-                gathering.read(table)
-        except ValueError as error:
-            raise ValueError(f"{one if isinstance(one, Path) else 'The data in memory'}: {error}") from error
-    return gathering.result()
+    selection = Selection.of(cuts, split_by)
+    return selected_from(pieces_of(source, reading), selection, reading)
+
+
+def selected_from(pieces: Sequence[Piece], selection: Selection, reading: Reading) -> Selected:
+    """Sort the events of the pieces, and keep them all in memory."""
+    blocks, parts, flow = [], defaultdict(list), CutFlow()
+    for block, found in map_blocks("Selecting events", lambda block: (block, selection.sort(block)), pieces):
+        blocks.append(block)
+        flow += found.cut_flow
+        for name, events in found.channels.items():
+            parts[name].append(events)
+        reading.progress(block.n_read)
+    rows = np.concatenate([block.index for block in blocks]) - 1
+    weights, truth = np.zeros(flow.n_read), Truth.unknown(flow.n_read)
+    weights[rows] = np.concatenate([block.weights for block in blocks])
+    truth.ids[rows] = np.concatenate([block.truth.ids for block in blocks])
+    truth.momenta[rows] = np.concatenate([block.truth.momenta for block in blocks])
+    energies = np.concatenate([block.beam_energies for block in blocks])
+    names = sorted(parts, key=lambda name: list(DEFAULT_CUTS).index(parts[name][0].kind))
+    return Selected(
+        sqrt_s=blocks[0].sqrt_s,
+        categories={name: concatenated(parts.pop(name)) for name in names},
+        cut_flow=flow,
+        settings=selection.settings(blocks[0].level, blocks[0].sqrt_s),
+        weights=weights,
+        truth=truth,
+        sum_of_weights=sum(block.sum_of_weights for block in blocks),
+        pieces=tuple(KeptPiece(block) for block in blocks),
+        selection=selection,
+        beam_spread=round(float(energies.std() / energies.mean()), 5) if len(energies) else None,
+        notes=tuple(dict.fromkeys(note for block in blocks for note in block.notes)),
+        trust=reading.trust,
+    )
 
 
 def is_detector_file(path: str | os.PathLike[str], tree: str | None = None) -> bool:
-    """Whether this is a file for ``select``: ROOT or Parquet, with lists of particles under a name that it knows."""
+    """Whether this is a ROOT or Parquet file with lists of particles under a name that ``select`` knows."""
     file = Path(path).expanduser()
-    if file.suffix.lower() not in FORMATS or not file.is_file():
+    if suffix_of(file) not in BINARY_TABLES or not file.is_file():
         return False
     try:
-        with open_table(file, tree) as table:
-            names = known_columns(table.names)
-            first_event = next(table.chunks(names, 1), {}) if names else {}
+        with open_table(file, Reading(tree=tree, max_events=1)) as table:
+            return any(table.load(name).ndim > 1 for name in particle_lists(table))
     except ValueError:
         return False
-    return any(column.ndim > 1 for column in first_event.values())

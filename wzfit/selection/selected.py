@@ -10,6 +10,8 @@ import numpy as np
 from wzfit.events.collection import Events
 from wzfit.selection.analytic import events_of
 from wzfit.selection.category import Category
+from wzfit.selection.pieces import Piece
+from wzfit.selection.selection import Selection
 from wzfit.selection.sorting import CutFlow
 from wzfit.selection.truth import Truth
 
@@ -20,11 +22,15 @@ class Selected:
 
     Attributes:
         sqrt_s: in GeV.
-        categories: the events by name; a category that no event passed is there, and empty.
+        categories: the events by channel. A category that no event passed is there and empty, unless it is split.
         cut_flow: how many events each cut left.
         settings: what decided the selection, as JSON can hold it. Samples that were selected alike have equal ones.
-        weights: of all the events read, selected or not. Event number i is at position i - 1.
-        truth: likewise.
+        weights: of all the events read, selected or not. Event number i is at position i - 1. An event that
+            was dropped before the selection, such as a repeated one, has the weight 0.
+        truth: the generator's fermions of the same events.
+        sum_of_weights: of all that was generated, which is more than was read if the files are a skim.
+        pieces: the events in memory, ready to be selected again.
+        selection: the cuts and the splits.
         beam_spread: the relative rms energy of each beam in the generator's record; None if that has no beams.
         notes: what the reader did that a user should see.
         trust: as given to ``select``.
@@ -36,6 +42,9 @@ class Selected:
     settings: dict[str, Any] = field(repr=False)
     weights: np.ndarray = field(repr=False)
     truth: Truth = field(repr=False)
+    sum_of_weights: float = field(repr=False)
+    pieces: tuple[Piece, ...] = field(repr=False)
+    selection: Selection = field(repr=False)
     beam_spread: float | None = None
     notes: tuple[str, ...] = ()
     trust: tuple[str, ...] = ()
@@ -43,11 +52,6 @@ class Selected:
     @property
     def n_read(self) -> int:
         return len(self.weights)
-
-    @property
-    def sum_of_weights(self) -> float:
-        """Of all the events read."""
-        return float(self.weights.sum())
 
     @property
     def skipped(self) -> dict[str, int]:

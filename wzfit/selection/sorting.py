@@ -3,43 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from wzfit.selection import hypotheses, variables
+from wzfit.selection.block import Block
+from wzfit.selection.candidates import Candidates
 from wzfit.selection.category import Category
-from wzfit.selection.chunk import Chunk
 from wzfit.selection.cuts import Cuts
-from wzfit.selection.hypotheses import Hypothesis
-from wzfit.selection.objects import Objects
-from wzfit.selection.particles import ELECTRON, MUON
-from wzfit.selection.truth import Truth
 
-# For each category: how its events are read, the flavour that its lepton must have, and those needs in words.
-READINGS: dict[str, tuple[Callable[[Objects], Hypothesis], int | None, str]] = {
-    "e_nu_qq": (hypotheses.lepton_and_jets, ELECTRON, "an electron and two jets"),
-    "mu_nu_qq": (hypotheses.lepton_and_jets, MUON, "a muon and two jets"),
-    "four_jets": (hypotheses.four_jets, None, "four jets"),
-    "tau_nu_qq": (hypotheses.tau_and_jets, None, "a tau candidate and two jets"),
-    "two_leptons": (hypotheses.two_leptons, None, "two leptons"),
-}
 NO_CATEGORY = "too few particles for any category"
 
 
-@dataclass
+@dataclass(frozen=True)
 class CutFlow:
-    """``steps`` has, for each category, the number of events left after each cut. ``skipped`` counts each event that
-    no category took under its first failed cut, in the category where it failed the fewest."""
+    """Counts of events, which add with ``+``.
+
+    Attributes:
+        n_read: all the events.
+        steps: for each category, the number of events left after each cut.
+        skipped: the events in no category, each under its first failed cut in the category where it failed the fewest.
+    """
 
     n_read: int = 0
     steps: dict[str, dict[str, int]] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
 
-    def count(self, category: str, step: str, left: np.ndarray) -> None:
-        steps = self.steps.setdefault(category, {})
-        steps[step] = steps.get(step, 0) + int(left.sum())
+    def __add__(self, other: CutFlow) -> CutFlow:
+        steps = {}
+        for kind in self.steps | other.steps:
+            own, others = self.steps.get(kind, {}), other.steps.get(kind, {})
+            steps[kind] = {step: own.get(step, 0) + others.get(step, 0) for step in own | others}
+        return CutFlow(self.n_read + other.n_read, steps, self.skipped + other.skipped)
 
     def __str__(self) -> str:
         rows: list[tuple[str, int | None]] = [("events read", self.n_read)]
@@ -52,36 +47,54 @@ class CutFlow:
         )
 
 
-def sort_events(
-    chunk: Chunk, objects: Objects, truth: Truth, sqrt_s: float, cuts: Cuts, flow: CutFlow
-) -> dict[str, Category]:
-    """The chunk's events of each category. ``flow`` counts them."""
-    n = len(chunk.index)
-    common = variables.of_event(objects, sqrt_s)
-    free, fewest, reasons = np.ones(n, dtype=bool), np.full(n, np.inf), np.full(n, NO_CATEGORY, dtype=object)
-    categories = {}
-    for name, own_cuts in cuts.items():
-        read, flavour, needs = READINGS[name]
-        h = read(objects)
-        possible = free & h.possible & (flavour is None or h.flavours[:, 0] == flavour)
-        values = common | variables.of_hypothesis(h, objects, sqrt_s)
-        missing = variables.missing_momentum(h, sqrt_s)
-        candidates = Category(
-            chunk.index, chunk.weights, h.leptons, h.charges, h.flavours, h.jets, h.photons, missing, values, truth
-        )[possible]
-        flow.count(name, "in no category above", free)
-        flow.count(name, needs, possible)
-        failures, first_failure = np.zeros(len(candidates)), np.empty(len(candidates), dtype=object)
-        for cut in own_cuts.values():
-            failed = ~cut(candidates.variables)
-            first_failure[failed & (failures == 0)] = f"nearest to {name}, but fails {cut}"
+@dataclass(frozen=True, eq=False)
+class Sorted:
+    """What a selection makes of one block.
+
+    Attributes:
+        channels: the selected events, by the name of their category or of their part of a split category.
+        cut_flow: where each event went.
+        near: for each event of the block, whether it is selected or fails just one cut.
+    """
+
+    channels: dict[str, Category]
+    cut_flow: CutFlow
+    near: np.ndarray
+
+
+def sort_events(block: Block, cuts: Cuts, defaults: Cuts) -> Sorted:
+    """Each event goes to the first category whose ``cuts`` it passes.
+
+    An event that passes a category's ``defaults`` is offered to no later category. So an electron that fails a
+    tightened cut, or whose category is switched off, does not become a tau.
+    """
+    n, candidates = len(block), Candidates(block)
+    free, fewest_failures = np.ones(n, dtype=bool), np.full(n, np.inf)
+    reasons, reason_of = [NO_CATEGORY], np.zeros(n, dtype=int)
+    categories, steps = {}, {}
+    for kind, usual in defaults.items():
+        rows, events = candidates.of(kind, free)
+        claimed = np.ones(len(rows), dtype=bool)
+        if cuts.get(kind) != usual:
+            for cut in usual.values():
+                claimed &= cut(events.variables)
+        if kind not in cuts:
+            reasons.append(f"{kind}, which is switched off")
+            reason_of[rows[claimed]], free[rows[claimed]] = len(reasons) - 1, False
+            continue
+        steps[kind] = {"in no category above": int(free.sum()), candidates.kinds[kind].needs: len(rows)}
+        failures, first_failure = np.zeros(len(rows), dtype=int), np.zeros(len(rows), dtype=int)
+        for cut in cuts[kind].values():
+            failed = ~cut(events.variables)
+            reasons.append(f"nearest to {kind}, but fails {cut}")
+            first_failure[failed & (failures == 0)] = len(reasons) - 1
             failures += failed
-            flow.count(name, str(cut), failures == 0)
-        rows = np.flatnonzero(possible)
-        nearer = failures < fewest[rows]
-        fewest[rows[nearer]], reasons[rows[nearer]] = failures[nearer], first_failure[nearer]
-        free[rows[failures == 0]] = False
-        categories[name] = candidates[failures == 0]
-    flow.n_read += n
-    flow.skipped.update(reasons[free].tolist())
-    return categories
+            steps[kind][str(cut)] = int(np.sum(failures == 0))
+        passed, nearer = failures == 0, failures < fewest_failures[rows]
+        fewest_failures[rows[nearer]], reason_of[rows[nearer]] = failures[nearer], first_failure[nearer]
+        free[rows[passed if cuts[kind] == usual else passed | claimed]] = False
+        categories[kind] = events[passed]
+    skipped = Counter(block.skipped)
+    for reason, count in enumerate(np.bincount(reason_of[fewest_failures > 0]).tolist()):
+        skipped[reasons[reason]] += count
+    return Sorted(categories, CutFlow(n + block.skipped.total(), steps, +skipped), fewest_failures <= 1)

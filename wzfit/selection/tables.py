@@ -1,100 +1,87 @@
-"""ROOT trees, Parquet files and awkward arrays as named jagged columns, read a chunk at a time."""
+"""Opens any source of the selection as a table, and tells lists of particles from flat rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import io
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from wzfit.events.raw import import_extra
-from wzfit.events.readers.binary_tables import explained, tree_name
+import numpy as np
 
-Columns = dict[str, Any]  # awkward arrays with one entry for each event
+from wzfit.events.readers.formats import BINARY_TABLES, TEXT_TABLES, suffix_of
+from wzfit.events.readers.memory import open_memory
+from wzfit.events.readers.source_table import Column, SourceTable
+from wzfit.events.readers.text import lines
+from wzfit.events.readers.text_rows import Rows
+from wzfit.events.readers.text_table import open_text
+from wzfit.events.reading import Reading
+from wzfit.selection.layout import known_columns
 
-
-@dataclass(frozen=True)
-class Table:
-    """``names`` are like ``Electron.PT``. ``chunks(names, size)`` reads those columns, ``size`` events at a time."""
-
-    names: tuple[str, ...]
-    chunks: Callable[[Sequence[str], int], Iterator[Columns]]
+Columns = dict[str, Column]
 
 
 @contextmanager
-def open_table(source: Any, tree: str | None = None) -> Iterator[Table]:
-    """``source`` is the ``Path`` of a ROOT or Parquet file, or whatever ``awkward.Array`` takes."""
+def open_table(source: Any, reading: Reading) -> Iterator[SourceTable]:
+    """The rows that ``reading`` asks for, of the ``Path`` of a file or of arrays in memory."""
     if not isinstance(source, Path):
-        yield _in_memory(source)
-        return
-    if source.suffix.lower() not in FORMATS:
-        raise ValueError(f"the format is unknown. A detector file's name must end in one of: {' '.join(FORMATS)}.")
-    with source.open("rb") as file:  # an open file is never taken for a URL or a pattern
-        yield FORMATS[source.suffix.lower()](file, tree)
+        yield open_memory(source, reading)
+    elif suffix_of(source) in BINARY_TABLES:
+        with BINARY_TABLES[suffix_of(source)](source, reading) as table:
+            yield table
+    else:
+        known = " ".join([*BINARY_TABLES, *TEXT_TABLES])
+        raise ValueError(f"the format is unknown. The name must end in one of: {known}.")
 
 
-def _root(file: Any, wanted: str | None) -> Table:
-    uproot = import_extra("uproot")
-    with explained("ROOT"):
-        directory = uproot.open(file, array_cache=None)
-        trees = list(dict.fromkeys(directory.keys(filter_classname=["TTree", "ROOT::RNTuple"], cycle=False)))
-    # EDM4hep and NanoAOD files keep their metadata in further trees.
-    usual = [name for name in trees if name.lower() in ("delphes", "events")]
-    name = tree_name(trees, wanted or (usual[0] if len(usual) == 1 else None))
-    with explained("ROOT"):
-        tree = directory[name]
-        paths = {path.rpartition("/")[2]: path for path in tree.keys()}  # noqa: SIM118, a tree iterates its branches
-
-    def chunks(names: Sequence[str], size: int) -> Iterator[Columns]:
-        with explained("ROOT"):
-            if isinstance(tree, uproot.TTree):  # iterating unpacks a basket once, however many chunks it spans
-                yield from tree.iterate(filter_branch=lambda branch: branch.name in names, step_size=size, how=dict)
-                return
-            for start in range(0, tree.num_entries, size):
-                yield {name: tree[paths[name]].array(entry_start=start, entry_stop=start + size) for name in names}
-
-    return Table(tuple(paths), chunks)
+def particle_lists(table: SourceTable) -> list[str]:
+    """One column of each list of particles whose name wzfit knows."""
+    return known_columns([name for name in table.names if name in table.lists])
 
 
-def _parquet(file: Any, wanted: str | None) -> Table:
-    ak, parquet = import_extra("awkward"), import_extra("pyarrow.parquet")
-    with explained("Parquet"):
-        reader = parquet.ParquetFile(file)
-        paths = _leaves(ak.from_arrow(reader.schema_arrow.empty_table()))
-
-    def chunks(names: Sequence[str], size: int) -> Iterator[Columns]:
-        with explained("Parquet"):
-            for batch in reader.iter_batches(size, columns=sorted({paths[name][0] for name in names})):
-                events = ak.from_arrow(batch)
-                yield {name: events[paths[name]] for name in names}
-
-    return Table(tuple(paths), chunks)
-
-
-def _in_memory(source: Any) -> Table:
-    ak = import_extra("awkward")
-    try:
-        events = ak.Array(source)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"a {type(source).__name__} cannot be read as events. Give paths, an awkward array of records, or a dict "
-            "of arrays with one entry for each event."
-        ) from error
-    paths = _leaves(events)
-
-    def chunks(names: Sequence[str], size: int) -> Iterator[Columns]:
-        for start in range(0, len(events), size):
-            yield {name: events[paths[name]][start : start + size] for name in names}
-
-    return Table(tuple(paths), chunks)
+def read_text(path: Path, reading: Reading) -> tuple[Columns, int]:
+    """All columns of a text table, which cannot be read from a later row on, and the number of rows commented out."""
+    with closing(lines(path)) as text:
+        if not any(Rows(text, reading.columns.values())):
+            return {}, 0
+    columns, unreadable = {}, []
+    with open_text(path, reading) as table:
+        if repeated := [name for k, name in enumerate(table.names) if name and name in table.names[:k]]:
+            raise ValueError(f"there are several columns called '{repeated[0]}'. Rename or remove one.")
+        for name in filter(None, table.names):
+            try:
+                columns[name] = table.load(name)
+            except ValueError:
+                unreadable.append(name)
+    return columns | (_strings(path, reading, unreadable) if unreadable else {}), table.n_commented_out
 
 
-def _leaves(array: Any, path: tuple[str, ...] = ()) -> dict[str, tuple[str, ...]]:
-    """The dotted name of each column of nested records, with the fields that lead to it."""
-    if path and not array.fields:
-        return {".".join(path): path}
-    return {name: leaf for field in array.fields for name, leaf in _leaves(array[field], (*path, field)).items()}
+def _strings(path: Path, reading: Reading, names: list[str]) -> Columns:
+    """These columns of a text table as they are written."""
+    import pandas as pd
+
+    with closing(lines(path)) as text:
+        rows = Rows(text, reading.columns.values())
+        frame = pd.read_csv(
+            io.StringIO("\n".join(islice(rows, reading.max_events))),
+            sep=r"\s+" if rows.separator == " " else rows.separator,
+            names=range(len(rows.names) + 1),
+            index_col=False,
+            skipinitialspace=True,
+            dtype=str,
+            keep_default_na=False,
+        )
+    return {name: np.strings.strip(frame[rows.names.index(name)].to_numpy(dtype=str)) for name in names}
 
 
-FORMATS = {".root": _root, ".parquet": _parquet, ".pq": _parquet}
+def plain_column(values: np.ndarray) -> np.ndarray:
+    """A column of the source as numbers in double precision, or else as strings."""
+    is_text = values.dtype.kind in "SU" or (values.dtype == object and any(isinstance(x, str) for x in values))
+    if not is_text and values.dtype.kind in "biufO":
+        try:
+            return values.astype(float)
+        except (TypeError, ValueError):
+            pass
+    return values.astype(str)

@@ -20,11 +20,9 @@ _RECORDS: dict[str, Callable[[Path, Reading], Iterator[RawEvents]]] = {
     **dict.fromkeys((".lhe", ".lhef"), read_lhe),
     **dict.fromkeys((".hepmc", ".hepmc3"), read_hepmc),
 }
-_TABLES = {
-    ".root": open_root,
-    **dict.fromkeys((".parquet", ".pq"), open_parquet),
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), open_text),
-}
+# These formats can be read from any row on.
+BINARY_TABLES = {".root": open_root, ".parquet": open_parquet, ".pq": open_parquet}
+TEXT_TABLES = (".csv", ".tsv", ".txt", ".dat")
 
 
 def load(source: Any, reading: Reading) -> Iterator[RawEvents]:
@@ -34,27 +32,33 @@ def load(source: Any, reading: Reading) -> Iterator[RawEvents]:
         return
     if not source.stat().st_size:
         raise ValueError("the file is empty.")
-    suffix = _suffix(source)
+    suffix = suffix_of(source)
     if suffix in _RECORDS:
         yield from _RECORDS[suffix](source, reading)
-    elif suffix in _TABLES:
-        with _TABLES[suffix](source, reading) as table:
+    elif suffix in BINARY_TABLES:
+        with BINARY_TABLES[suffix](source, reading) as stored:
+            raw = read_table(stored.flat(), reading)
+        yield raw
+    elif suffix in TEXT_TABLES:
+        with open_text(source, reading) as table:
             raw = read_table(table, reading)
-        del table  # a text table holds all its cells
+        del table  # A text table holds all its cells.
         yield raw
     else:
-        raise ValueError(f"the format is unknown. The name must end in one of: {' '.join([*_RECORDS, *_TABLES])}.")
+        known = " ".join([*_RECORDS, *BINARY_TABLES, *TEXT_TABLES])
+        raise ValueError(f"the format is unknown. The name must end in one of: {known}.")
 
 
 def n_rows(path: Path, reading: Reading) -> int | None:
-    """Of a file that can be read from any row on. What is wrong with a file is left for ``load`` to say."""
-    opener = _TABLES.get(_suffix(path))
-    if opener is None or opener is open_text:
+    """The number of rows of a file that can be read from any row on. A faulty file is left for ``load`` to explain."""
+    opener = BINARY_TABLES.get(suffix_of(path))
+    if opener is None:
         return None
     with suppress(ValueError), opener(path, reading) as table:
         return table.n_rows
     return None
 
 
-def _suffix(path: Path) -> str:
+def suffix_of(path: Path) -> str:
+    """The ending that names a file's format, in lower case and without .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

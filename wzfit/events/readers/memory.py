@@ -8,32 +8,69 @@ from typing import Any
 
 import numpy as np
 
-from wzfit.events.raw import RawEvents
+from wzfit.events.raw import RawEvents, import_extra
+from wzfit.events.readers.binary_tables import without_gaps
 from wzfit.events.readers.columns import Table
 from wzfit.events.readers.particles import to_beam_frame
+from wzfit.events.readers.source_table import Column, SourceTable
 from wzfit.events.readers.table import read_table
 from wzfit.events.reading import Reading
 
 _CARTESIAN = ("e", "px", "py", "pz")
+_COORDINATES = {*_CARTESIAN, "x", "y", "z", "t", "rho", "pt", "phi", "theta", "eta", "tau", "energy", "m", "mass"}
 
 
 def read_memory(source: Any, reading: Reading) -> RawEvents:
+    """The events of a flat table, or of an (n, 4, 4) array of momenta."""
     if _is_vector(source) or not _fields(source):
         return _read_momenta(source, reading)
-    found = list(_flatten(source, ""))
+    return read_table(open_memory(source, reading).flat(), reading)
+
+
+def open_memory(source: Any, reading: Reading) -> SourceTable:
+    """The rows that ``reading`` asks for. Nested records become columns such as ``lep.px``."""
+    if isinstance(source, list) and source and isinstance(source[0], Mapping):
+        source = import_extra("awkward").Array(source)
+    if not _fields(source):
+        raise ValueError(
+            f"a {type(source).__name__} cannot be read as events. Give paths, a DataFrame, an awkward array of "
+            "records, or a dict of arrays with one entry for each event."
+        )
+    found = [(name, _as_array(values)) for name, values in _flatten(source, "")]
     arrays = dict(found)
+    lists = frozenset(name for name, values in found if values.ndim > 1)
 
-    def load(name: str) -> np.ndarray:
-        try:
-            values = np.ma.asanyarray(arrays[name].to_numpy() if hasattr(arrays[name], "to_numpy") else arrays[name])
-        except ValueError as error:
-            raise ValueError(f"column '{name}' must have one number for each event, as jet1_px has.") from error
-        if values.ndim == 0:
+    def load(name: str) -> Column:
+        if arrays[name].ndim == 0:
             raise ValueError(f"column '{name}' is a single value, but must have one for each event.")
-        values = values[: reading.max_events]
-        return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
+        values = arrays[name][reading.first_row : reading.last_row]
+        if name in lists:
+            return import_extra("awkward").Array(values)
+        return without_gaps(values if isinstance(values, np.ndarray) else values.to_numpy())
 
-    return read_table(Table([name for name, _ in found], load), reading)
+    n_rows = max((len(values) for values in arrays.values() if values.ndim), default=0)
+    return SourceTable([name for name, _ in found], load, n_rows=n_rows, lists=lists)
+
+
+def _as_array(values: Any) -> Column:
+    """An awkward array if the column is one, or if it is a sequence of lists, and otherwise a NumPy array."""
+    if _is_from(values, "awkward"):
+        return values
+    if _is_from(values, "pandas"):
+        values = values.to_numpy()
+    is_sequence = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
+    if is_sequence and len(values) and isinstance(values[0], list | np.ndarray):
+        return import_extra("awkward").from_iter(values)
+    return np.asanyarray(values)
+
+
+def _is_from(value: Any, package: str) -> bool:
+    """Whether a class of that package made the value. This avoids importing a package that is optional or slow."""
+    return any(kind.__module__.partition(".")[0] == package for kind in type(value).__mro__)
+
+
+def _is_vector(source: Any) -> bool:
+    return _is_from(source, "vector")
 
 
 def _fields(source: Any) -> list[Any]:
@@ -41,27 +78,31 @@ def _fields(source: Any) -> list[Any]:
         return list(source)
     if isinstance(source, np.ndarray):
         return list(source.dtype.names or ())
-    return list(getattr(source, "columns", getattr(source, "fields", ())))
-
-
-def _is_vector(source: Any) -> bool:
-    return hasattr(type(source), "to_xyzt")
+    if _is_from(source, "pandas"):
+        return list(source.columns) if source.ndim == 2 else []
+    if _is_from(source, "pyarrow"):
+        return list(getattr(source, "column_names", ()))
+    return list(source.fields) if _is_from(source, "awkward") else []
 
 
 def _flatten(source: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    """Nested records become columns such as lep_px."""
     if _is_vector(source):
-        if hasattr(source, "t"):
+        import vector
+
+        if isinstance(source, vector.Lorentz):
             yield prefix + "e", source.t
         yield from ((prefix + "p" + axis, getattr(source, axis)) for axis in "xyz")
-        yield from ((prefix + name, source[name]) for name in _fields(source) if name.lower().startswith(("pdg", "ch")))
+        yield from ((prefix + name, source[name]) for name in _fields(source) if name.lower() not in _COORDINATES)
         return
     for field in _fields(source):
         values = source[field]
-        if hasattr(values, "columns") and hasattr(source, "columns") and field in values.columns:
-            yield from ((f"{prefix}{field}", None) for _ in values.columns)  # a repeated name, refused if it is used
+        if isinstance(values, list) and any(isinstance(event, list) and event for event in values[:1000]):
+            values = import_extra("awkward").from_iter(values)
+        if _is_from(source, "pandas") and field in _fields(values):
+            # A repeated name is refused if it is used.
+            yield from ((f"{prefix}{field}", None) for _ in values.columns)
         elif _fields(values):
-            yield from _flatten(values, f"{prefix}{field}_")
+            yield from _flatten(values, f"{prefix}{field}.")
         else:
             yield f"{prefix}{field}", values
 
