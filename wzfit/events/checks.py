@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from wzfit.events.crossing import check_no_boost
-from wzfit.events.energy_check import ENOUGH_EVENTS, ROUNDING, check_energy, energies_of, reach_of
+from wzfit.events.energies import ENOUGH_EVENTS, IN_MEV, WILD, is_in_mev, wild_events
+from wzfit.events.energy_check import ROUNDING, check_energy, check_particle_energies, energies_of, reach_of
 from wzfit.events.kinematics import cos_and_phi, mass, momentum
 from wzfit.events.raw import RawEvents, refuse
 from wzfit.events.reading import Reading, how_to_trust
 from wzfit.physics.final_state import is_quark
 
-MAX_TESTED = 50_000  # events; more would cost time and show only harmless faults
+MAX_TESTED = 50_000  # More events would cost time and show only harmless faults.
 MAX_QUARK_MASS = 6.0
 MASSLESS_JETS = (
     "some or all jets have no masses, and without them real jets bias M_W by about -1 GeV. Give each jet's "
@@ -20,16 +21,24 @@ MASSLESS_JETS = (
 
 
 def check(raw: RawEvents, sqrt_s: float, reading: Reading) -> None:
-    """Also converts MeV. Each statistical test is left out if the user trusts what it tests."""
+    """Refuse events that contradict what is stated about them. A test is left out if the user trusts its subject.
+
+    This also changes ``raw``: MeV become GeV, and a table's few events with an impossible jet are skipped and counted.
+    """
     _check_numbers(raw)
     if not len(raw.index):
         return
     rows = _distinct_rows(raw)
     _convert_mev(raw, rows, sqrt_s)
+    if not raw.truth_record:
+        check_particle_energies(raw, rows, sqrt_s)
+        if _skip_wild(raw, sqrt_s):
+            rows = _distinct_rows(raw)
     ids, momenta = raw.ids[rows], raw.momenta[rows]
     if "crossing_angle" not in reading.trust:
         check_no_boost(momenta)
-    check_energy(raw, rows, sqrt_s, trusted="sqrt_s" in reading.trust)
+    if "sqrt_s" not in reading.trust:
+        check_energy(raw, rows, sqrt_s)
     if raw.truth_record:
         return
     if "electron_beam" not in reading.trust:
@@ -41,6 +50,7 @@ def check(raw: RawEvents, sqrt_s: float, reading: Reading) -> None:
 
 
 def _check_numbers(raw: RawEvents) -> None:
+    """Refuse numbers that cannot be momenta or weights."""
     index, p = raw.index, raw.momenta
     refuse(~np.isfinite(raw.weights), "the weight is {}.", index, raw.weights)
     size = momentum(p)
@@ -55,16 +65,36 @@ def _check_numbers(raw: RawEvents) -> None:
 
 
 def _convert_mev(raw: RawEvents, rows: np.ndarray, sqrt_s: float) -> None:
-    """A table states no units, but a factor of 1,000 cannot be mistaken."""
+    """Convert a table from MeV. It states no units, but a factor of 1,000 cannot be mistaken."""
     energies = energies_of(raw, rows)
-    if energies and not raw.truth_record and all(30 < np.median(e) / sqrt_s < 1000 for e in energies):
+    if energies and not raw.truth_record and all(is_in_mev(e, sqrt_s) for e in energies):
         raw.momenta = raw.momenta / 1000
         raw.observables |= {name: x / 1000 for name, x in raw.observables.items() if name.startswith("E_")}
-        raw.notes.append("The energies and momenta are in MeV, and were converted to GeV.")
+        raw.notes.append(IN_MEV)
+
+
+def _skip_wild(raw: RawEvents, sqrt_s: float) -> bool:
+    """Skip and count the events that have a jet above √s, and return whether there were any.
+
+    A lepton's response can have such a tail, so its event stays, and the fit counts it as outside the limits.
+    """
+    is_jet = np.asarray(is_quark(raw.ids)) & np.isfinite(raw.momenta[..., 0])  # type: ignore[arg-type]
+    wild = wild_events(np.where(is_jet, raw.momenta[..., 0], 0.0).max(axis=1), sqrt_s)
+    if not wild.any():
+        return False
+    if wild.all():
+        raise ValueError(f"every event has {WILD}, {sqrt_s:g} GeV. Check sqrt_s and the units.")
+    kept = ~wild
+    raw.index, raw.ids, raw.from_w = raw.index[kept], raw.ids[kept], raw.from_w[kept]
+    raw.weights, raw.momenta = raw.weights[kept], raw.momenta[kept]
+    raw.given = raw.given[kept] if raw.given.ndim == 2 else raw.given
+    raw.observables = {name: values[kept] for name, values in raw.observables.items()}
+    raw.skipped[WILD] += int(wild.sum())
+    return True
 
 
 def _distinct_rows(raw: RawEvents) -> np.ndarray:
-    """Rows from all over the source. Repeated ones would pass for independent evidence."""
+    """The rows to test, from all over the source. Repeats are left out, as they would pass for new evidence."""
     rows = np.arange(0, len(raw.index), -(-len(raw.index) // MAX_TESTED))
     numbers = np.column_stack([raw.momenta[rows].reshape(-1, 16), *(x[rows] for x in raw.observables.values())])
     key = np.nansum(numbers * np.sqrt(2 + np.arange(numbers.shape[1])), axis=1)
@@ -72,7 +102,7 @@ def _distinct_rows(raw: RawEvents) -> np.ndarray:
 
 
 def _check_beam_direction(ids: np.ndarray, momenta: np.ndarray, declared: str) -> None:
-    """A table does not say where the electron beam points, but the W⁻ and its lepton follow it."""
+    """Refuse a table whose negative leptons go against the electron beam, which the W⁻ and its lepton follow."""
     has_neutrino = np.isin(np.abs(ids), (12, 14, 16)).any(axis=1, keepdims=True)
     leptons = np.isin(np.abs(ids), (11, 13, 15)) & np.isfinite(momenta[..., 0]) & has_neutrino
     if leptons.sum() < ENOUGH_EVENTS:
@@ -88,6 +118,7 @@ def _check_beam_direction(ids: np.ndarray, momenta: np.ndarray, declared: str) -
 
 
 def _check_partons(quarks: np.ndarray) -> None:
+    """Refuse supposed partons that have the masses of real jets."""
     if len(quarks) >= ENOUGH_EVENTS and np.mean(mass(quarks) > MAX_QUARK_MASS) > 0.25:
         raise ValueError(
             f"many jets are heavier than {MAX_QUARK_MASS:g} GeV, so they are real jets, and taking them as partons "

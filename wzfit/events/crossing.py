@@ -11,8 +11,9 @@ import numpy as np
 from wzfit.events.kinematics import four_vector, momentum, to_rest_frame
 from wzfit.events.reading import how_to_trust
 
-SIGNIFICANCE = 6.0  # standard deviations; chance exceeds it in 2e-9 of all tests
-HARMLESS_VELOCITY = 0.002  # the crossing angle is twice this
+SIGNIFICANCE = 6.0  # Chance exceeds this many standard deviations in 2e-9 of all tests.
+HARMLESS_VELOCITY = 0.002  # The crossing angle is twice this.
+ROTATED = "The electron beam runs along -z, so the events were rotated."
 
 
 def head_on(momenta: np.ndarray, crossing_angle: float) -> np.ndarray:
@@ -21,10 +22,10 @@ def head_on(momenta: np.ndarray, crossing_angle: float) -> np.ndarray:
 
 
 def along_beams(momenta: np.ndarray, electron: np.ndarray, positron: np.ndarray) -> np.ndarray:
-    """The same for beams of equal energy along any two unit vectors, after which the electron runs along +z."""
+    """Take momenta to the head-on frame of equal beams along any two unit vectors, with the electron along +z."""
     electron, positron = (four_vector(np.ones(()), beam) for beam in (electron, positron))
     momenta, electron = (to_rest_frame(p, electron + positron) for p in (momenta, electron))
-    # Rodrigues' formula for the smallest rotation that takes the beam to +z.
+    # This is Rodrigues' formula for the smallest rotation that takes the beam to +z.
     beam = electron[1:] / momentum(electron)
     axis = np.cross(beam, [0, 0, 1])
     turn = np.cross(axis, momenta[..., 1:])

@@ -8,23 +8,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from wzfit.events.energies import ENOUGH_EVENTS
 from wzfit.events.kinematics import momentum
 from wzfit.events.raw import RawEvents, refuse
 from wzfit.events.reading import how_to_trust
-from wzfit.physics.final_state import is_quark
 
-ROUNDING = 1e-4  # MadGraph's boost to the laboratory overshoots by 1e-5
+ROUNDING = 1e-4  # MadGraph's boost to the laboratory overshoots by 1e-5.
 TABLE_ROUNDING = 1e-3
 BEAM_SPREAD = 0.02
-ENOUGH_EVENTS = 20  # for quartiles to mean something
 
 
-def check_energy(raw: RawEvents, rows: np.ndarray, sqrt_s: float, trusted: bool) -> None:
-    """The ``rows`` are judged together, and unsmeared events also one by one. Units are checked even if ``trusted``."""
-    if not raw.truth_record:
-        _check_particle_energies(raw, rows, sqrt_s)
-    if trusted:
-        return
+def check_energy(raw: RawEvents, rows: np.ndarray, sqrt_s: float) -> None:
+    """Refuse a √s that the ``rows`` together contradict, or that any one unsmeared event exceeds."""
     momenta = raw.momenta[rows]
     momenta = momenta[np.isnan(momenta[..., 0]).sum(axis=1) <= 1]
     reach, energy = reach_of(momenta), momenta[..., 0].sum(axis=1)
@@ -56,7 +51,8 @@ def energies_of(raw: RawEvents, rows: np.ndarray) -> list[np.ndarray]:
     return found + ([raw.observables["E_h"][rows]] if "E_h" in raw.observables else [])
 
 
-def _check_particle_energies(raw: RawEvents, rows: np.ndarray, sqrt_s: float) -> None:
+def check_particle_energies(raw: RawEvents, rows: np.ndarray, sqrt_s: float) -> None:
+    """Refuse a column whose typical energy no particle has at this √s, as happens with mixed units."""
     highest = 0.6 if len(rows) >= ENOUGH_EVENTS else 2.0
     for energy in map(np.median, energies_of(raw, rows)):
         if not 0.003 < energy / sqrt_s < highest:
@@ -64,13 +60,10 @@ def _check_particle_energies(raw: RawEvents, rows: np.ndarray, sqrt_s: float) ->
                 f"a particle's median energy is {energy:.6g}, which does not suit sqrt_s = {sqrt_s:g} GeV. Check "
                 "sqrt_s, and that the columns are all in GeV or all in MeV."
             )
-    # No calorimeter errs this much. A lepton's track can, and the fit then counts it as outside the limits.
-    beyond = is_quark(raw.ids) & (raw.momenta[..., 0] > 2 * sqrt_s)  # type: ignore[arg-type]
-    refuse(beyond, "a jet has more than twice the collision energy. Remove rows with placeholders.", raw.index)
 
 
 def _compare(estimates: np.ndarray, underestimates: np.ndarray, sqrt_s: float, origin: str) -> bool:
-    """Refuse a √s that the estimates exclude. Returns whether they are too alike to have been smeared.
+    """Refuse a √s that the estimates exclude, and return whether they are too alike to have been smeared.
 
     √s must lie above the lower quartile of ``underestimates``, below the 95% quantile of ``estimates``, and within five
     widths of that edge. The terms in 1/√n allow for the quantiles' own errors.

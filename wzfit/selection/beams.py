@@ -1,4 +1,4 @@
-"""The unit, frame and energy of a source, from what the user and the generator's record say."""
+"""Finds the unit, the frame and the energy of a detector file, from what the user and the generator's record say."""
 
 from __future__ import annotations
 
@@ -6,17 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wzfit.events.crossing import head_on
+from wzfit.events.crossing import ROTATED, head_on
+from wzfit.events.energies import ENOUGH_EVENTS, IN_MEV, energy_of_beams, is_in_mev, stated_energy
 from wzfit.events.kinematics import mass, momentum, turned
-from wzfit.events.reader import SAME_ENERGY, SQRT_S_RANGE
 from wzfit.events.reading import Reading, how_to_trust
 from wzfit.selection.chunk import Chunk
 from wzfit.selection.objects import Objects
-from wzfit.selection.truth import beams_of
+from wzfit.selection.truth import Beams, beams_of
 
-ENOUGH_EVENTS = 20  # for a median to mean something
-BEAM_TOLERANCE = 0.01  # between √s and the mean of beams with spread, which may come in order of energy
-DETECTOR_TOLERANCE = 0.05
+DETECTOR_TOLERANCE = 0.05  # The visible momenta may miss √s by this fraction.
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,10 @@ class Frame:
 
     @classmethod
     def of(cls, chunk: Chunk, reading: Reading) -> Frame:
-        """From a source's first events."""
-        highest = max(one.momenta[:, 0].max(initial=0) for one in chunk.collections.values())
-        typical = np.median(sum(one.total()[:, 0] for one in chunk.collections.values()))
-        in_mev = bool(typical > 100 * reading.sqrt_s if reading.sqrt_s else highest > SQRT_S_RANGE[1])
-        beams = beams_in(chunk)
+        """The frame that a source's first events show."""
+        highest = chunk.highest_energies(with_truth=True)
+        in_mev = is_in_mev(highest[highest > 0], reading.sqrt_s)
+        beams = beams_in(chunk).colliding
         if not len(beams):
             return cls(in_mev, reading.assumed_crossing_angle, reading.electron_beam == "-z")
         total = beams.sum(axis=(0, 1))
@@ -53,39 +50,40 @@ class Frame:
         return turned(p) if self.reverse else p
 
     def notes(self) -> list[str]:
-        converted = "The energies and momenta are in MeV, and were converted to GeV."
-        boosted = f"The events were boosted to undo a crossing angle of {1e3 * self.crossing_angle:.3g} mrad."
-        rotated = "The electron beam runs along -z, so the events were rotated."
-        return [converted] * self.in_mev + [boosted] * bool(self.crossing_angle) + [rotated] * self.reverse
+        """What ``standard`` does to the events, for the user."""
+        notes = []
+        if self.in_mev:
+            notes.append(IN_MEV)
+        if self.crossing_angle:
+            notes.append(f"The events were boosted to undo a crossing angle of {1e3 * self.crossing_angle:.3g} mrad.")
+        if self.reverse:
+            notes.append(ROTATED)
+        return notes
 
 
-def beams_in(chunk: Chunk) -> np.ndarray:
-    """(m, 2, 4): the electron and positron of each event whose record has them."""
-    return beams_of(chunk.collections["truth"]) if "truth" in chunk.collections else np.empty((0, 2, 4))
+def beams_in(chunk: Chunk) -> Beams:
+    """The electron and the positron of each event whose record has them."""
+    if "truth" in chunk.collections:
+        return beams_of(chunk.collections["truth"])
+    return Beams(np.empty((0, 2, 4)), np.empty((0, 2, 4)))
 
 
-def energy_of(beams: np.ndarray, known: float | None, reading: Reading) -> float:
-    """√s, which may be ``known`` from the user or an earlier file. Beams state it only if they have no spread."""
-    energies = mass(beams.sum(axis=1))
-    mean = float(energies.mean()) if len(beams) else np.nan
-    if len(beams) and np.ptp(each := beams[..., 0].mean(axis=0)) > BEAM_TOLERANCE * mean:
-        raise ValueError("the beams have {:.5g} and {:.5g} GeV, but wzfit needs equal energies.".format(*each))
-    exact = len(beams) > 1 and np.ptp(energies) < SAME_ENERGY * mean
-    if known is None and not exact:
-        hint = f" Its beams vary around {mean:.5g} GeV." if len(beams) else ""
-        raise ValueError(f"the collision energy is not stated. Give sqrt_s (--sqrt-s) in GeV.{hint}")
-    energy = float(f"{mean:.7g}") if known is None else float(known)
-    if not SQRT_S_RANGE[0] <= energy <= SQRT_S_RANGE[1]:
-        raise ValueError("sqrt_s must be in GeV, between {:g} and {:g}; got {:g}.".format(*SQRT_S_RANGE, energy))
-    if abs(mean - energy) > (SAME_ENERGY if exact else BEAM_TOLERANCE) * energy:
-        origin = "was given" if reading.sqrt_s else "is that of the first file"
-        raise ValueError(f"its beams have sqrt_s = {mean:.7g} GeV, but {energy:.7g} GeV {origin}.")
-    return energy
+def energy_of(beams: Beams, known: float | None, reading: Reading) -> float:
+    """√s in GeV, which may be ``known`` from the user or from earlier events. Call it for every piece of a source.
+
+    Beams state √s if they are the same in all events, or if the record lists the design beams before them.
+    """
+    forward = beams.colliding[:, 0, 3] > 0
+    if forward.any() and not forward.all():
+        raise ValueError("the electron runs along +z in some events and along -z in others. Read them separately.")
+    has_design = stated_energy(beams.nominal) is not None
+    return energy_of_beams(beams.nominal if has_design else beams.colliding, known, reading)
 
 
 def check_visible_energy(objects: Objects, sqrt_s: float, has_beams: bool) -> None:
-    """E + |p| of what is seen is √s if the rest is massless, as one neutrino or one beam's photons are.
+    """Refuse a √s that the visible momenta contradict.
 
+    E + |p| of what is seen is √s if the rest is massless, as one neutrino or one beam's photons are.
     A process with more neutrinos falls short, which is no fault if the beams confirm √s.
     """
     hadronic = mass(objects.two_jets.total()) > 0.2 * sqrt_s
@@ -96,7 +94,7 @@ def check_visible_energy(objects: Objects, sqrt_s: float, has_beams: bool) -> No
     reach = np.median(seen[:, 0] + momentum(seen))
     too_high = reach > (1 + DETECTOR_TOLERANCE) * sqrt_s
     if too_high or (reach < (1 - DETECTOR_TOLERANCE) * sqrt_s and not has_beams):
-        twice = ", and that no lepton or photon is also in a jet" * bool(too_high)
+        twice = ", and that no lepton or photon is also in a jet" if too_high else ""
         raise ValueError(
             f"the visible energies and momenta point to sqrt_s = {reach:.4g} GeV, not {sqrt_s:g} GeV. Check sqrt_s"
             f"{twice}. If they are as they should be, say {how_to_trust('sqrt_s')}."

@@ -1,17 +1,22 @@
-"""The beams and the four hard fermions, from a generator's record."""
+"""Finds the beams and the four hard fermions in a generator's record."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import EllipsisType
 
 import numpy as np
 
-from wzfit.events.kinematics import mass
+from wzfit.events.kinematics import mass, mass_squared
 from wzfit.selection.particles import ELECTRON, Particles
 
 W, Z = 24, 23
-MIN_BOSON_MASS = 6.0  # GeV; some generators list the virtual W of a tau's or b quark's decay
-HARD = 23  # Pythia's status for what leaves the hardest process
+W_MASS, Z_MASS = 80.4, 91.2
+MIN_BOSON_MASS = 6.0  # This is in GeV. Some generators list the virtual W of a tau's or b quark's decay.
+BEAM = 4  # This is the status of a beam particle in HepMC and EDM4hep.
+BEAM_COPIES = (2, 3, 4)  # WHIZARD gives these statuses to a beam after its spread and beamstrahlung.
+HARD, RECOILED = 23, 44  # Pythia gives these to what leaves the hardest process, and to its copy after ISR.
+MIN_BEAM_COS = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,60 +47,168 @@ class Truth:
         return Truth(self.ids[rows], self.momenta[rows])
 
 
+@dataclass(frozen=True, eq=False)
+class Beams:
+    """The electron's and the positron's momenta, as (m, 2, 4), in the m events whose record has them.
+
+    ``colliding`` has the machine's spread and beamstrahlung. ``nominal`` is what the record starts from, which is the
+    same unless it lists the design beams first. Indexing indexes ``colliding``.
+    """
+
+    nominal: np.ndarray
+    colliding: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.colliding)
+
+    def __getitem__(self, key: tuple[EllipsisType | slice | int, ...]) -> np.ndarray:
+        return self.colliding[key]
+
+    @property
+    def energies(self) -> np.ndarray:
+        """The (m, 2) energies of the colliding beams, from which ``events.energies.spread_of`` finds their spread."""
+        return self.colliding[..., 0].copy()
+
+
 def hard_fermions(record: Particles) -> Truth:
     """Each event's four fermions, by the first of these rules that finds four.
 
-    They are the daughters of two W's or Z's; those of status 23; the daughters of one incoming electron, as in
-    WHIZARD's records; or all that the record holds.
+    1. They are the daughters of two W's or Z's.
+    2. Two are the daughters of one boson, and two those of the incoming electron. MadGraph lists only the bosons that
+       are near their mass shell.
+    3. They have the status 23.
+    4. They are the daughters of the incoming electron, as in WHIZARD's records.
+    5. They are all that the record holds.
     """
-    pdg = record.fields["pdg"].astype(np.int32)
-    fermion = np.isin(np.abs(pdg), [*range(1, 7), *range(11, 17)])
-    mother = record.get("mother", -1).astype(int)
-    has_mother = (mother >= 0) & (mother < record.counts[record.event])
-    mother = np.where(has_mother, record.starts[record.event] + mother, 0)
+    pdg, mother = record.fields["pdg"].astype(np.int32), _mothers(record)
+    is_fermion = np.isin(np.abs(pdg), [*range(1, 7), *range(11, 17)])
     is_boson = np.isin(np.abs(pdg), (W, Z)) & (mass(record.momenta) > MIN_BOSON_MASS)
-    has_four = (np.abs(pdg) == ELECTRON) & (np.bincount(mother[fermion & has_mother], minlength=len(pdg)) == 4)
+
+    def comes_from(parents: np.ndarray) -> np.ndarray:
+        return is_fermion & (mother >= 0) & parents[mother]
+
+    n_fermions, n_bosons = _n_daughters(mother, is_fermion), _n_daughters(mother, is_boson)
+    is_electron, decay_product = np.abs(pdg) == ELECTRON, comes_from(is_boson)
+    beside_boson = _after_recoil(comes_from(is_electron & (n_fermions == 2) & (n_bosons == 1)), record, mother)
+    is_whole_record = (record.counts == 4)[record.event]
+    is_whole_record &= ~np.isin(record.event, record.event[_beam_rows(record, mother)])
     rules = (
-        (has_mother & is_boson[mother], mother),
-        (np.abs(record.get("status", 0)) == HARD, record.event),
-        (has_mother & has_four[mother], record.event),
-        (((record.counts == 4) & ~_starts_with_beams(record))[record.event], record.event),
+        decay_product,
+        decay_product | beside_boson,
+        is_fermion & (np.abs(record.get("status", 0)) == HARD),
+        comes_from(is_electron & (n_fermions == 4)),
+        is_fermion & is_whole_record,
     )
+    boson = np.where(decay_product, mother, -1)
     truth = Truth.unknown(record.n_events)
-    for chosen, group in rules:
-        chosen = chosen & fermion & ~truth.known[record.event]
+    for chosen in rules:
+        chosen = chosen & ~truth.known[record.event]
         chosen &= (np.bincount(record.event[chosen], minlength=record.n_events) == 4)[record.event]
         rows = np.flatnonzero(chosen).reshape(-1, 4)
-        rows = _in_pairs(np.take_along_axis(rows, np.argsort(group[rows], axis=1, kind="stable"), axis=1), pdg)
+        rows = np.take_along_axis(rows, np.argsort(boson[rows], axis=1, kind="stable"), axis=1)
+        rows = _in_pairs(rows, pdg, record.momenta, is_paired=(boson[rows] >= 0).any(axis=1))
         truth.ids[record.event[rows[:, 0]]] = pdg[rows]
         truth.momenta[record.event[rows[:, 0]]] = record.momenta[rows]
     return truth
 
 
-def _in_pairs(rows: np.ndarray, pdg: np.ndarray) -> np.ndarray:
-    """Order each four rows as ``Truth`` does. Neighbours are paired if they can be; fours that cannot are dropped."""
-    result, done = rows.copy(), np.zeros(len(rows), dtype=bool)
-    for order in (0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2):
-        pairs = rows[:, order].reshape(-1, 2, 2)
-        pairs = np.take_along_axis(pairs, np.argsort(-pdg[pairs], axis=2), axis=2)
-        fermion, anti = pdg[pairs[..., 0]], -pdg[pairs[..., 1]]
-        charge = anti % 2 - fermion % 2  # the down-type fermions have the odd ids
-        same_family = np.where(fermion > 10, (fermion + 1) // 2 == (anti + 1) // 2, anti < 10)
-        allowed = (fermion > 0) & (anti > 0) & np.where(charge == 0, fermion == anti, same_family)
-        new = ~done & allowed.all(axis=1) & (charge.sum(axis=1) == 0)
-        pairs = np.where((charge[:, 0] > 0)[:, None, None], pairs[:, ::-1], pairs)
-        result[new] = pairs[new].reshape(-1, 4)
-        done |= new
-    return result[done]
+def beams_of(record: Particles) -> Beams:
+    """The beams of each event whose record has them."""
+    mother = _mothers(record)
+    nominal = colliding = _beam_rows(record, mother)
+    is_copy = _runs_along_z(record) & np.isin(record.get("status", 0), BEAM_COPIES)
+    if "mother" in record.fields:
+        # Spread and beamstrahlung give a beam one daughter. Initial-state radiation gives it a photon as well.
+        pdg, n_daughters = record.fields["pdg"], _n_daughters(mother, np.ones(len(mother), dtype=bool))
+        is_later = (mother >= 0) & (mother < np.arange(len(mother)))
+        copies = np.flatnonzero(is_copy & is_later & (pdg == pdg[mother]) & (n_daughters[mother] == 1))
+        copy_of = np.full(len(mother), -1)
+        copy_of[mother[copies]] = copies
+        while (both := (copy_of[colliding] >= 0).all(axis=1)).any():
+            colliding = np.where(both[:, None], copy_of[colliding], colliding)
+    else:
+        is_copy[nominal] = False
+        second = _first_pairs(record, is_copy & (record.position < 4))[record.event[nominal[:, 0]]]
+        is_pair = (second >= 0).all(axis=1) & (record.get("status", 0)[second] == BEAM).all(axis=1)
+        colliding = np.where(is_pair[:, None], second, nominal)
+    return Beams(record.momenta[nominal], record.momenta[colliding])
 
 
-def beams_of(record: Particles) -> np.ndarray:
-    """The electron's and the positron's momentum, as (m, 2, 4), for the m events whose record starts with them."""
-    momenta, electron_first = record.padded(record.momenta, 2), record.padded(record.fields["pdg"], 1) > 0
-    return np.where(electron_first[..., None], momenta, momenta[:, ::-1])[_starts_with_beams(record)]
+def _mothers(record: Particles) -> np.ndarray:
+    """The row of each particle's mother, or −1."""
+    position = record.get("mother", -1).astype(int)
+    is_listed = (position >= 0) & (position < record.counts[record.event])
+    return np.where(is_listed, record.starts[record.event] + position, -1)
 
 
-def _starts_with_beams(record: Particles) -> np.ndarray:
-    ids, momenta = record.padded(record.fields["pdg"], 2), record.padded(record.momenta, 2)
-    along_z = (np.abs(momenta[..., 3]) > 0.998 * momenta[..., 0]).all(axis=1)
-    return (np.abs(ids[:, 0]) == ELECTRON) & (ids.sum(axis=1) == 0) & along_z
+def _n_daughters(mother: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """How many of the ``counted`` particles are daughters of each particle."""
+    return np.bincount(mother[counted & (mother >= 0)], minlength=len(mother))
+
+
+def _after_recoil(chosen: np.ndarray, record: Particles, mother: np.ndarray) -> np.ndarray:
+    """Move the mask to Pythia's copies that have recoiled against ISR, as a boson's decay products have."""
+    pdg, chosen = record.fields["pdg"], chosen.copy()
+    is_later = (mother >= 0) & (mother < np.arange(len(mother)))
+    copies = np.flatnonzero((np.abs(record.get("status", 0)) == RECOILED) & is_later & (pdg == pdg[mother]))
+    while len(moved := copies[chosen[mother[copies]]]):
+        chosen[mother[moved]], chosen[moved] = False, True
+    return chosen
+
+
+def _in_pairs(rows: np.ndarray, pdg: np.ndarray, momenta: np.ndarray, is_paired: np.ndarray) -> np.ndarray:
+    """Order each four rows as ``Truth`` does, and drop the fours that no two bosons can give.
+
+    Where the record lists a boson, the rows come ``is_paired`` as neighbours. Otherwise u ū d d̄ and its like count as
+    W pairs, which are by far their main source. A W pair that would need CKM mixing, as in u ū s s̄, is preferred to
+    two Z's only if its fermions are neighbours, or if the masses say so.
+    """
+    orders = np.array([(0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2)])
+    pairs = rows[:, orders].reshape(-1, 3, 2, 2)  # The axes are the event, the pairing, the pair and the particle.
+    pairs = np.take_along_axis(pairs, np.argsort(-pdg[pairs], axis=-1), axis=-1)
+    fermion, anti = pdg[pairs[..., 0]], -pdg[pairs[..., 1]]
+    charge = anti % 2 - fermion % 2  # The down-type fermions have the odd ids.
+    is_doublet = (fermion + 1) // 2 == (anti + 1) // 2
+    is_decay = np.where(charge == 0, fermion == anti, is_doublet | ((fermion < 10) & (anti < 10)))
+    allowed = (is_decay & (fermion > 0) & (anti > 0)).all(axis=-1) & (charge.sum(axis=-1) == 0)
+
+    is_w, as_listed = charge[..., 0] != 0, np.arange(3) == 0
+    masses = np.sqrt(np.abs(mass_squared(momenta[pairs].sum(axis=3))))
+    distance = np.log1p((masses - np.where(is_w, W_MASS, Z_MASS)[..., None]) ** 2).sum(axis=-1)  # This is −ln BW.
+    likely_w = is_w & (is_doublet.all(axis=-1) | as_listed)
+    has_w = (allowed & is_w).any(axis=1, keepdims=True)
+    # The first of these criteria that tells two pairings apart decides, and a tie goes to the neighbours.
+    criteria = ~allowed, ~(is_paired[:, None] & as_listed), ~likely_w, np.where(has_w, distance, 0.0)
+    best = np.arange(len(rows)), np.lexsort(criteria[::-1], axis=1)[:, 0]
+    ordered = np.where((charge[best][:, 0] > 0)[:, None, None], pairs[best][:, ::-1], pairs[best])
+    return ordered.reshape(-1, 4)[allowed[best]]
+
+
+def _beam_rows(record: Particles, mother: np.ndarray) -> np.ndarray:
+    """The (m, 2) rows of the first electron and positron along z that are marked as beams.
+
+    The marks are, in this order: the status 4; being the record's first two particles; having no mother, but a
+    daughter or the status of an incoming particle.
+    """
+    status, along_z = record.get("status", 0), _runs_along_z(record)
+    goes_on = (_n_daughters(mother, np.ones(len(mother), dtype=bool)) > 0) | np.isin(status, (-1, 3, 21))
+    rows = np.full((record.n_events, 2), -1)
+    for marked in status == BEAM, record.position < 2, (mother < 0) & goes_on:
+        missing = (rows < 0).any(axis=1)
+        rows[missing] = _first_pairs(record, marked & along_z)[missing]
+    rows = rows[(rows >= 0).all(axis=1)]
+    return rows[record.momenta[rows, 3].prod(axis=1) < 0]
+
+
+def _first_pairs(record: Particles, marked: np.ndarray) -> np.ndarray:
+    """The (n_events, 2) rows of each event's first ``marked`` electron and positron, with −1 where there is none."""
+    rows = np.full((record.n_events, 2), -1)
+    for column, pdg in enumerate((ELECTRON, -ELECTRON)):
+        candidates = np.flatnonzero(marked & (record.fields["pdg"] == pdg))
+        events, first = np.unique(record.event[candidates], return_index=True)
+        rows[events, column] = candidates[first]
+    return rows
+
+
+def _runs_along_z(record: Particles) -> np.ndarray:
+    return np.abs(record.momenta[:, 3]) > MIN_BEAM_COS * record.momenta[:, 0]

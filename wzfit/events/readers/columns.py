@@ -30,9 +30,13 @@ COMPONENTS = {
     "charge": ("charge", "q"),
 }
 ANGLES = ("cos_theta", "cos_1", "phi_1", "cos_2", "phi_2")
+WEIGHT_NAMES = (
+    "weight", "weights", "wgt", "eventweight", "evtweight", "evweight", "eventwgt", "evtwgt", "eventheaderweight",
+    "genweight", "mcweight", "mceventweight", "weightmc", "nominalweight", "weightnominal",
+)  # fmt: skip
 _EVENT = {
     **{name: (name.replace("_", "").lower(),) for name in (*ANGLES, "E_h")},
-    "weight": ("weight", "weights", "eventweight", "evtweight", "genweight", "mcweight", "wgt"),
+    "weight": WEIGHT_NAMES,
     "sqrt_s": ("sqrts", "ecm"),
 }
 _OBJECT_NAMES = {alias: name for name, aliases in OBJECTS.items() for alias in aliases}

@@ -1,4 +1,4 @@
-"""HepMC3 records, through pyhepmc. The record names the leptons; its hadrons are clustered into jets."""
+"""Reads HepMC records through pyhepmc. A record names the leptons, and its hadrons are clustered into jets."""
 
 from __future__ import annotations
 
@@ -6,30 +6,37 @@ import itertools
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wzfit.events.clustering import DRESSING_ANGLE, MAX_COS, reconstruct
+from wzfit.events.energies import check_equal_beams, energy_of_beams, stated_energy
 from wzfit.events.flavours import classify
 from wzfit.events.generators import tree_level_generator
-from wzfit.events.kinematics import mass
 from wzfit.events.raw import DECAYED_TAU, NOT_FOUR_FERMIONS, UNDECAYED_BOSON, RawEvents, import_extra
 from wzfit.events.readers.hepmc_graph import STABLE, beams_of, hard_process, last_copy
-from wzfit.events.readers.record import BOSONS, FERMIONS, TAU, Recorder, W, check_beam_energies
+from wzfit.events.readers.record import BOSONS, FERMIONS, TAU, Recorder, W
 from wzfit.events.readers.text import blocks, check_stretch, open_binary
 from wzfit.events.reading import Reading
 from wzfit.events.weights import without_constant
 from wzfit.physics.final_state import JET, is_charged_lepton, is_quark
 
+if TYPE_CHECKING:
+    from pyhepmc import GenEvent, GenParticle
+
 GLUON = 21
+# Generators give the nominal weight one of these names. The order is that of preference, and case is ignored.
+NOMINAL_WEIGHTS = ("weight", "default", "nominal", "central", "", "0", "weight_merging=0.000")
 
 
 def read_hepmc(path: Path, reading: Reading) -> Iterator[RawEvents]:
+    """The file's events, as one run."""
     pyhepmc = import_extra("pyhepmc")
     n_events = _count_events(path, reading.max_events)
     recorder = Recorder(reading)
     beams, reconstructed, tools = [], [], list[str]()
+    wanted_weight = reading.columns.get("weight")
     with open_binary(path) as binary, pyhepmc.open(binary) as file:
         for event in itertools.islice(file, n_events):
             number, n_kept = recorder.n_read + 1, recorder.n_kept
@@ -38,15 +45,16 @@ def read_hepmc(path: Path, reading: Reading) -> Iterator[RawEvents]:
             event.set_units(pyhepmc.Units.GEV, pyhepmc.Units.MM)
             try:
                 beams.append(beams_of(event))
-                from_stable = _record(event, recorder, beams[-1], reading.partons)
+                from_stable = _record(event, recorder, beams[-1], _weight_of(event, wanted_weight), reading.partons)
             except ValueError as error:
                 raise ValueError(f"event {number}: {error}") from error
-            reconstructed += [from_stable] * (recorder.n_kept - n_kept)
-    if recorder.n_read < n_events:  # pyhepmc ends quietly at an event that it cannot parse
+            if recorder.n_kept > n_kept:
+                reconstructed.append(from_stable)
+    if recorder.n_read < n_events:  # pyhepmc ends quietly at an event that it cannot parse.
         raise ValueError(f"event {recorder.n_read + 1} is not valid HepMC.")
     raw = recorder.finish()
     raw.weights = without_constant(raw.weights)
-    raw.sqrt_s = _collision_energy(np.array(beams)) if beams else None
+    raw.sqrt_s = _collision_energy(np.array(beams), reading) if beams else None
     raw.real_jets = bool(is_quark(raw.ids[reconstructed]).any())  # type: ignore[arg-type, attr-defined]
     raw.given = ~(np.array(reconstructed, dtype=bool)[:, None] & np.isnan(raw.momenta[..., 0]))
     if any(map(is_charged_lepton, np.unique(raw.ids[reconstructed]).tolist())):
@@ -61,7 +69,7 @@ def read_hepmc(path: Path, reading: Reading) -> Iterator[RawEvents]:
 
 
 def _count_events(path: Path, max_events: int | None) -> int:
-    """Also checks that the file is complete and within the limits, since pyhepmc does not."""
+    """The number of events to read. This also checks that the file is complete, since pyhepmc does not."""
     n_events, since_event, closed = 0, 0, False
     with closing(blocks(path)) as pieces:
         for number, block in enumerate(pieces):
@@ -79,15 +87,35 @@ def _count_events(path: Path, max_events: int | None) -> int:
     return n_events
 
 
-def _collision_energy(beams: np.ndarray) -> float | None:
-    """With a spread of beam energies the file does not state the nominal one."""
-    check_beam_energies(*beams[..., 0].T)
-    energies = mass(beams.sum(axis=1))
-    return round(float(energies[0]), 6) if np.ptp(energies) < 1e-6 * energies[0] else None
+def _collision_energy(beams: np.ndarray, reading: Reading) -> float | None:
+    """√s from the (n, 2, 4) beams. Beams with a spread do not state it, but are checked against the user's value."""
+    if len(beams) == 1:  # One event shows no spread.
+        beams = np.repeat(beams, 2, axis=0)
+    if (stated := stated_energy(beams)) is not None:
+        check_equal_beams(beams[..., 0])
+        return stated
+    return energy_of_beams(beams, reading.sqrt_s, reading)
 
 
-def _record(event: Any, recorder: Recorder, beams: np.ndarray, partons: bool) -> bool:
-    """Returns whether the event was reconstructed from its stable particles."""
+def _weight_of(event: GenEvent, wanted: str | None) -> float:
+    """The weight named ``wanted``, or else the nominal one. HepMC2 sorts weights by name, so it need not be first."""
+    weights = event.weights
+    names = list(event.run_info.weight_names) if event.run_info else []
+    if wanted is None:
+        if len(weights) < 2 or len(names) < 2:
+            return weights[0] if weights else 1.0
+        plain = [name.strip().lower() for name in names]
+        wanted = next((names[plain.index(name)] for name in NOMINAL_WEIGHTS if name in plain), None)
+    if wanted not in names[: len(weights)]:
+        problem = "none is known as the nominal one" if wanted is None else f"none is {wanted!r}"
+        raise ValueError(
+            f"its weights are called {names[:20]}, and {problem}. Choose one with columns={{'weight': name}}."
+        )
+    return weights[names.index(wanted)]
+
+
+def _record(event: GenEvent, recorder: Recorder, beams: np.ndarray, weight: float, partons: bool) -> bool:
+    """Keep or skip an event, and return whether it was reconstructed from its stable particles."""
     arrays = event.numpy.particles
     momenta = np.stack([arrays.e, arrays.px, arrays.py, arrays.pz], axis=1)
     if not np.isfinite(momenta).all():
@@ -117,13 +145,12 @@ def _record(event: Any, recorder: Recorder, beams: np.ndarray, partons: bool) ->
         classified = classify(tuple(ids), from_w)
         if classified and classified[0].w_order:
             ids = [JET if is_quark(pdg) else pdg for pdg in ids]
-    weight = event.weights[0] if event.weights else 1.0
     recorder.add(ids, result.ravel().tolist(), beams.ravel().tolist(), weight, from_w)
     return from_stable
 
 
-def _has_evolved(fermions: list[Any], quarks: list[int], stable_ids: np.ndarray) -> bool:
-    """Whether the quarks have showered or hadronised, whatever photons there are; without quarks, any radiation."""
+def _has_evolved(fermions: list[GenParticle], quarks: list[int], stable_ids: np.ndarray) -> bool:
+    """Whether the quarks have showered or hadronised. In an event without quarks, any radiation counts."""
     if not quarks:
         return any(p.status != STABLE and p.children for p in fermions)
     bare = np.sum(np.abs(stable_ids) <= 6) == len(quarks) and GLUON not in stable_ids

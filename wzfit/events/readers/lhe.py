@@ -1,4 +1,4 @@
-"""Les Houches event files: Alwall et al., hep-ph/0609017."""
+"""Reads Les Houches event files, as defined by Alwall et al., hep-ph/0609017."""
 
 from __future__ import annotations
 
@@ -9,18 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
+from wzfit.events.energies import check_equal_energies
 from wzfit.events.generators import tree_level_generator
 from wzfit.events.raw import DECAYED_TAU, NOT_FOUR_FERMIONS, UNDECAYED_BOSON, RawEvents
 from wzfit.events.readers.lhe_blocks import lhe_blocks, rows_of_numbers
 from wzfit.events.readers.lhe_header import Cards, cards_in, read_header
 from wzfit.events.readers.lhe_particles import BEAM, INCOMING, OUTGOING, RESONANCE, Photons, particles_of
 from wzfit.events.readers.lhe_weights import event_weights
-from wzfit.events.readers.record import BOSONS, FERMIONS, PHOTON, TAU, Recorder, W, check_beam_energies, check_beam_ids
+from wzfit.events.readers.record import BOSONS, FERMIONS, PHOTON, TAU, Recorder, W, check_beam_ids
 from wzfit.events.reading import Reading
 
 
 def read_lhe(path: Path, reading: Reading) -> Iterator[RawEvents]:
-    """Each ``<init>`` starts a run, which keeps the last header unless it has its own."""
+    """The runs of a file. Each ``<init>`` starts one, which keeps the last header unless it has its own."""
     run: _Run | None = None
     cards: Cards = {}
     generator: str | None = None
@@ -58,6 +59,8 @@ def read_lhe(path: Path, reading: Reading) -> Iterator[RawEvents]:
 
 
 class _Run:
+    """One ``<init>`` block and the events that follow it."""
+
     def __init__(self, init: str, cards: Cards, generator: str | None, reading: Reading) -> None:
         with _explained("<init>"):
             first, *processes = rows_of_numbers(init) or [[]]
@@ -65,7 +68,7 @@ class _Run:
             self._strategy = abs(int(first[8]))
             self._cross_sections = {int(row[3]): float(row[0]) for row in processes[: int(first[9])]}
         check_beam_ids(ids)
-        check_beam_energies(self._energies[:1], self._energies[1:])
+        check_equal_energies(*self._energies)
         self.recorder, self.n_commented_out = Recorder(reading), 0
         self._cards, self._reading, self._electron_first = cards, reading, ids[0] == 11
         self._generator = generator
@@ -108,7 +111,7 @@ class _Run:
         return raw
 
     def _collision_energy(self) -> float:
-        """``<init>`` gives the beam energies in the laboratory, unless the events were boosted and it was not."""
+        """√s. ``<init>`` gives the laboratory's beam energies, unless only the events were boosted to that frame."""
         total, gamma = float(self._energies.sum()), 1 / np.cos(self.recorder.crossing_angle / 2)
         if gamma == 1 or abs(self.recorder.beams[..., 0].max() / (total / 2) - gamma) < (gamma - 1) / 2:
             return total
@@ -117,6 +120,7 @@ class _Run:
 
 @contextmanager
 def _explained(place: str) -> Iterator[None]:
+    """Turn a failure to parse into an error that names its ``place`` in the file."""
     try:
         yield
     except IndexError as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from wzfit.events.crossing import along_beams
+from wzfit.events.crossing import ROTATED, along_beams
 from wzfit.events.kinematics import momentum, turned
 from wzfit.events.raw import RawEvents, refuse
 from wzfit.events.reading import MAX_CROSSING_ANGLE, Reading
@@ -17,25 +17,17 @@ PHOTON, TAU, W = 22, 15, 24
 BOSONS = (23, 24, 25)
 FERMIONS = frozenset(sign * pdg for pdg in (*range(1, 7), *range(11, 17)) for sign in (1, -1))
 PROGRESS_STEP = 1000
-SAME_BEAM_ENERGY = 1e-3  # relative
 SAME_ANGLE = 1e-3
 
 
 def check_beam_ids(ids: Sequence[int]) -> None:
+    """Refuse any beams but one electron and one positron."""
     if sorted(ids) != [-11, 11]:
         raise ValueError(f"the beams have PDG ids {list(ids)}, but wzfit describes e- e+ collisions (11 and -11).")
 
 
-def check_beam_energies(first: np.ndarray, second: np.ndarray) -> None:
-    """The energies may scatter from event to event."""
-    if not abs(_typical(first - second)) <= SAME_BEAM_ENERGY * np.median(first):
-        raise ValueError(
-            f"the beams have {np.median(first):g} and {np.median(second):g} GeV, but wzfit needs equal energies."
-        )
-
-
 class Recorder:
-    """Keeps numbers in flat arrays, at 230 bytes an event."""
+    """The events of one run, as they are read. They are kept in flat arrays, at 230 bytes an event."""
 
     def __init__(self, reading: Reading) -> None:
         self.n_read = 0
@@ -53,13 +45,13 @@ class Recorder:
 
     @property
     def beams(self) -> np.ndarray:
-        """(n, 2, 4): the electron and the positron of each event that was kept, as the file has them."""
+        """The (n, 2, 4) momenta of the electron and the positron in each kept event, as the file has them."""
         return np.frombuffer(self._beams).reshape(-1, 2, 4)
 
     def add(
         self, ids: Iterable[int], momenta: Iterable[float], beams: Iterable[float], weight: float, from_w: bool
     ) -> None:
-        """``momenta`` is four times (E, px, py, pz), and ``beams`` the same for the electron and the positron."""
+        """Keep an event. ``momenta`` holds (E, px, py, pz) of each fermion, and ``beams`` of the e⁻ and the e⁺."""
         self._count()
         self._labels.extend((*ids, self.n_read, from_w))
         self._momenta.extend(momenta)
@@ -67,10 +59,12 @@ class Recorder:
         self._weights.append(weight)
 
     def skip(self, reason: str) -> None:
+        """Count an event that cannot be used."""
         self._count()
         self._skipped[reason] += 1
 
     def finish(self) -> RawEvents:
+        """All kept events, in the frame where the beams meet head-on with the electron along +z."""
         self._reading.progress(self.n_read % PROGRESS_STEP)
         labels = np.array(self._labels, dtype=int).reshape(-1, 6)
         raw = RawEvents(
@@ -93,7 +87,7 @@ class Recorder:
         refuse(~np.isfinite(beams).all(axis=2) | (beams[..., 3] == 0), "a beam is NaN or has no pz.", raw.index)
         if (reverse := beams[:, 0, 3] < 0).any():
             raw.momenta[reverse], beams[reverse] = turned(raw.momenta[reverse]), turned(beams[reverse])
-            raw.notes.append("The electron beam runs along -z, so the events were rotated.")
+            raw.notes.append(ROTATED)
         # Recoil against ISR tilts each event's beams another way; only what they have in common is a crossing angle.
         slopes = beams[..., 1:3] / momentum(beams)[..., None]
         tilts = np.array([[_typical(slopes[:, beam, axis]) for axis in (0, 1)] for beam in (0, 1)])
