@@ -132,13 +132,20 @@ def test_ambiguous_rows_are_named(tmp_path, text, message):
         read(write(tmp_path, "a.csv", text), **TABLE)
 
 
-@pytest.mark.parametrize("placeholder", ["-999.0", "-1", "999"])
+@pytest.mark.parametrize("placeholder", ["-999.0", "-1"])
 def test_placeholder_jet_mass(tmp_path, placeholder):
     text = (CASES / "placeholder_jet_mass.csv").read_text()
     options = {"sqrt_s": 190, "final_state": "mu- vm~ j j"}
     with pytest.raises(ValueError, match=r"event 2: .*placeholders"):
         read(write(tmp_path, "a.csv", text.replace("-999.0", placeholder)), **options)
     assert len(read(write(tmp_path, "a.csv", text.replace("-999.0", "-0.001")), **options)) == 3
+
+
+def test_an_impossible_jet_costs_its_event_alone(tmp_path):
+    text = (CASES / "placeholder_jet_mass.csv").read_text().replace("-999.0", "999")
+    events = read(write(tmp_path, "a.csv", text), sqrt_s=190, final_state="mu- vm~ j j")
+    assert (events.n_read, events.channels[0].index.tolist()) == (3, [1, 3])
+    assert events.skipped == {"a particle or jet with more than the collision energy": 1}
 
 
 def test_max_events_stops_reading(tmp_path):
