@@ -1,4 +1,5 @@
 import json
+import math
 import pickle
 from dataclasses import fields
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from samples import MUON, model
 
 from wzfit import Model
+from wzfit.model.channels import narrowed
 from wzfit.model.model import TEN_DEGREES
 from wzfit.variables import SETS
 
@@ -27,6 +29,11 @@ def test_the_electron_cut_follows_the_final_state_unless_it_is_given():
         ({"variables": "2"}, "needs four jets"),
         ({"cuts": {"E_h": (0, 1)}}, "Cannot cut on"),
         ({"cuts": [(0, 1)]}, "must be a dict"),
+        ({"cuts": {"cos_l": (-0.9, True)}}, "cut on cos_l has the limit True"),
+        ({"cuts": {"cos_l": ("-0.9", 0.9)}}, "cut on cos_l has the limit '-0.9'"),
+        ({"cuts": {"cos_l": (-0.9, float("nan"))}}, "has the limit nan"),
+        ({"cuts": {"cos_l": "ab"}}, "must be a pair"),
+        ({"fixed_branching": "false"}, "True or False"),
         ({"selection": "E_l > 20"}, "must be a function"),
         ({"isr": "no"}, "True or False"),
         ({"tree_level": "false"}, "True or False"),
@@ -43,6 +50,13 @@ def test_bad_options_are_refused_at_once(options, message):
         Model(**{"final_state": MUON, "sqrt_s": 190} | options)
 
 
+@pytest.mark.parametrize("nothing", [None, False])
+def test_none_or_false_in_a_cut_is_no_limit(nothing):
+    cut = Model(MUON, 190, cuts={"cos_l": [-0.9, nothing], "phi_l": (nothing, 0)})
+    assert cut.density().measurement.acceptance.box[1:3] == ((-0.9, 1), (-math.pi, 0))
+    assert narrowed({"cos_l": (nothing, 0.5)}, {"cos_l": (-0.9, nothing)}) == {"cos_l": (-0.9, 0.5)}
+
+
 def test_equal_settings_have_one_description():
     first = Model.of(final_state=(13, -14, 2, -1), sqrt_s=190, cuts={"E_l": [20, 80]}, dg1z=1, detector="lep")
     second = Model(MUON, 190.0, "1A", {"E_l": (20.0, 80.0)}, couplings={"dg1z": 1.0}, detector="LEP")
@@ -55,7 +69,9 @@ def test_equal_settings_have_one_description():
 def test_a_stored_description_is_completed():
     with (Path(__file__).parents[1] / "data" / "stored" / "study_1.jsonl").open(encoding="utf-8") as lines:
         stored = json.loads(next(lines))["settings"]["fit"]
-    assert Model.completed(stored) == model().describe() | {"acceptance_checksum": stored["acceptance_checksum"]}
+    assert Model.completed(stored) == model(fixed_branching=False).describe() | {
+        "acceptance_checksum": stored["acceptance_checksum"]
+    }
 
 
 def test_repr_is_short_and_every_option_is_explained():

@@ -18,7 +18,8 @@ def test_totals_of_the_brute_force_reference(isr):
     for parameters, expected in zip(
         reference["parameters"], reference["total_pb_mu_vm_u_d"]["isr" if isr else "born"], strict=True
     ):
-        assert sigma(model(isr=isr, isr_alpha=1 / 137.035999, **parameters)) == pytest.approx(expected, rel=1e-3)
+        plain = model(isr=isr, isr_alpha=1 / 137.035999, fixed_branching=False, **parameters)
+        assert sigma(plain) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize("row", references.load("cross_sections")["cross_sections"], ids=lambda row: str(row["iseed"]))
@@ -49,16 +50,14 @@ def test_on_shell_values_of_bian_shu_and_zhang():
     density = wzfit.Model(
         MUON, 240.0, "angles", m_w=80.385, gamma_w=width, diagrams="CC03", tree_level=True, isr=False
     ).density(names)
-    leptonic_width = 1.1663788e-5 * 80.385**3 / (6 * math.sqrt(2) * math.pi)
-    assert density.cross_section(np.zeros(3)) * width**2 / (3 * leptonic_width**2) == pytest.approx(17.2, rel=0.01)
+    assert density.cross_section(np.zeros(3)) / (1 / 9 * 1 / 3) == pytest.approx(17.2, rel=0.01)
     slopes = density.rate_gradient(np.zeros(3))
     np.testing.assert_allclose(slopes, [-0.120, -0.155, -0.104], rtol=0.02)
 
 
 def test_corrections_at_threshold():
-    tree, corrected = (
-        sigma(model(sqrt_s=161.0, isr=False, tree_level=t, one_loop=False, accuracy=0.125)) for t in (True, False)
-    )
+    options = {"sqrt_s": 161.0, "isr": False, "one_loop": False, "fixed_branching": False, "accuracy": 0.125}
+    tree, corrected = (sigma(model(tree_level=tree_level, **options)) for tree_level in (True, False))
     assert corrected / tree / (1 + 0.12 / math.pi) == pytest.approx(1.06, abs=0.005)
 
 

@@ -17,6 +17,7 @@ from wzfit.simulation.series import Series
 REFERENCE = references.load("one_loop")
 YFSWW = {"m_w": 80.35, "gamma_w": 2.09483, "m_z": 91.1876, "gamma_z": 2.4955, "g_f": 1.16639e-5, "diagrams": "CC03"}
 BENEKE = {"m_w": 80.377, "gamma_w": 2.09201, "m_z": 91.188, "g_f": 1.16637e-5, "alpha_s": 0.1199}
+BENEKE["fixed_branching"] = False
 
 
 @pytest.mark.parametrize("sqrt_s", REFERENCE["yfsww3"])
@@ -61,8 +62,9 @@ def test_a_tree_level_file_is_named_above_the_result():
     assert str(result).splitlines()[1].startswith("MadGraph made these events without the loop corrections")
     assert "tree_level=True" in result.to_dict()["cautions"][0]
     assert wzfit.fit(events, checks=False, **PLAIN).cautions == []
+    with_loops = pdf(**options | {"tree_level": False})
     with pytest.warns(UserWarning, match="MadGraph made these events"):
-        events.to_data(pdf(**options | {"tree_level": False}))
+        events.to_data(with_loops)
 
 
 @pytest.mark.parametrize(

@@ -36,11 +36,12 @@ class Calibration:
     pivot: float
     offset: float
     slope: float
-    covariance: list[list[float]]  # of offset and slope
+    covariance: list[list[float]]  # This is the covariance of the offset and the slope.
     error_scale: float
-    points: list[list[float]]  # true mass, fitted mass, error
+    points: list[list[float]]  # Each point is a true mass, the fitted mass and its error.
     settings: dict[str, Any]
-    references: dict[str, dict[str, list[Any]]] = field(default_factory=dict)  # by channel and quantity, at each point
+    # These are the distributions at each point, by channel and quantity.
+    references: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
 
     @property
     def offset_error(self) -> float:
@@ -69,9 +70,8 @@ class Calibration:
             if "acceptance_checksum" not in stored[name]["model"]:
                 del asked["channels"][name]["model"]["acceptance_checksum"]
         if changes := differences(self.settings, asked):
-            advice = " Pass it to the fit, as calibration=, which keeps real jets." * (
-                stored.keys() > asked["channels"].keys()
-            )
+            lacks_channels = stored.keys() > asked["channels"].keys()
+            advice = " Pass it to the fit, as calibration=, which keeps real jets." if lacks_channels else ""
             raise ValueError(
                 f"The calibration was made with other settings than this fit ({'; '.join(changes)}).{advice}"
             )
@@ -87,7 +87,7 @@ class Calibration:
         of_line = float(self.error_at(true)) / self.slope
         total = np.sqrt(error**2 + of_line**2 + (raw.total_error**2 - raw.error**2) / self.slope**2)
         tested = result.minimum_status == "ok" and (result.goodness is not None if checks is None else checks)
-        notes = [note for note in result.notes if note != UNCALIBRATED] + [_UNTESTED] * (not self.references)
+        notes = [note for note in result.notes if note != UNCALIBRATED] + ([] if self.references else [_UNTESTED])
         goodness = self._goodness(result.profile, true) if tested and self.references else None
         return replace(
             result, calibrated=Calibrated(true, error, of_line, float(total)), notes=notes, goodness=goodness

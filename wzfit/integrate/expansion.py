@@ -16,11 +16,11 @@ from wzfit.physics.electroweak import check_w, standard_width, to_fixed_width
 from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Grid
 
-Window = tuple[int, int]  # along M_W and along Γ_W; (0, 0) holds the physical values
+Window = tuple[int, int]  # Windows are numbered along M_W and along Γ_W, and (0, 0) holds the physical values.
 
 _CENTRAL_MASS, _MASS_HALF_WIDTH = 80.3, 0.6
 _LOWEST_WIDTH, _WIDTH_RATIO, _CENTRAL_WIDTH = 1.55, 1.75, 2.05
-_MARGIN = 1.02  # keeps arccos, whose derivative is singular at ±1, away from there
+_MARGIN = 1.02  # This keeps arccos away from ±1, where its derivative is singular.
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Expansion:
     gamma_w: float | Literal["free", "standard"]
     width_convention: str = "fixed"
     accuracy: float = 1.0
+    fixed_branching: bool = True
 
     def __post_init__(self) -> None:
         if self.width_convention not in ("fixed", "running"):
@@ -61,7 +62,7 @@ class Expansion:
         return 1.0 if isinstance(self.gamma_w, str) else max(1.0, 2.0 / self.gamma_w)
 
     def window(self, values: np.ndarray) -> Window:
-        """The window that holds these values."""
+        """Return the window that holds these values."""
         given = dict(zip(self.names, map(float, values), strict=True))
         for name, value in given.items():
             if name in ("m_w", "gamma_w"):
@@ -73,7 +74,7 @@ class Expansion:
         return math.floor(along_mass), math.floor(along_width)
 
     def basis(self, values: Array, ranges: Array, sizes: Array) -> Array:
-        """What a flattened table is contracted with, given the ``ranges`` and ``sizes`` of its window."""
+        """Return what a flattened table is contracted with, given the ``ranges`` and ``sizes`` of its window."""
         library = tf if is_tensor(values) else np
         series = []
         for axis, name in enumerate(("m_w", "gamma_w")):
@@ -82,7 +83,7 @@ class Expansion:
                 position = ((log(value) if axis else value) - ranges[axis][0]) / (ranges[axis][1] * _MARGIN)
                 orders = tf.range(sizes[axis], dtype=tf.float64) if library is tf else np.arange(sizes[axis])
                 series.append(cos(orders * arccos(position)))
-        basis = self.monomials(values)
+        basis = self.monomials(values) * self.branching_factor(values)
         for factor in reversed(series):
             basis = library.reshape(factor[:, None] * basis, [-1])
         return basis
@@ -92,19 +93,30 @@ class Expansion:
         products = [np.asarray(1.0), *(g[b] * g[a] for a, b in monomials(len(g) - 1)[1:])]
         return tf.stack([tf.cast(p, tf.float64) for p in products]) if is_tensor(values) else np.array(products)
 
+    def branching_factor(self, values: Array) -> Array:
+        """Return (Γ_W/Γ_SM)² if the rate of a W pair is to keep the Standard Model's branching fractions, or else 1.
+
+        The amplitude's couplings fix the partial widths, whose sum is Γ_SM. So by itself it gives each W a branching
+        fraction that goes as Γ_SM/Γ_W. This factor scales every partial width with Γ_W instead.
+        """
+        is_standard = self.gamma_w == "standard" and self.width_convention == "fixed"
+        if is_standard or not (self.fixed_branching and self.process.has_w_pair):
+            return 1.0
+        m_w, gamma_w = self._peak(values)
+        return (gamma_w / self._standard_width(m_w)) ** 2
+
     def mass_and_width(self, m_w: Array, gamma_w: Array) -> tuple[Array, Array]:
-        """The fixed-width values that the amplitude takes. ``gamma_w`` is ignored if it follows the mass."""
+        """Return the fixed-width values that the amplitude takes. ``gamma_w`` is ignored if it follows the mass."""
         if self.gamma_w == "standard":
-            gamma_w = standard_width(m_w, self.process.g_f, 0.0 if self.process.tree_level else self.process.alpha_s)
+            gamma_w = self._standard_width(m_w)
         return to_fixed_width(m_w, gamma_w) if self.width_convention == "running" else (m_w, gamma_w)
 
     def at(self, values: Array) -> tuple[float, float, np.ndarray]:
-        """The fixed-width mass and width, and the monomials of the couplings."""
-        given = {"m_w": self.m_w, "gamma_w": self.gamma_w} | dict(zip(self.names, values, strict=True))
-        return *self.mass_and_width(given["m_w"], given["gamma_w"]), self.monomials(values)
+        """Return the fixed-width mass and width, and the weight in the rate of each monomial of the couplings."""
+        return *self._peak(values), self.monomials(values) * self.branching_factor(values)
 
     def grid(self, window: Window) -> Grid:
-        """The points of a window at which an integral is evaluated."""
+        """Return the points of a window at which an integral is evaluated."""
         ranges = self.ranges(window)
 
         def points(sizes: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +125,7 @@ class Expansion:
 
         sizes = self.sizes(window)
         depends_on_width = self.process.diagrams != "CC03" or self.width_convention == "running"
-        extra = 2 * (self.accuracy >= 4)
+        extra = 2 if self.accuracy >= 4 else 0
         slow = min(sizes[0], 3 + extra), min(sizes[1], 2 + extra if depends_on_width else 1)
         interpolations = map(_interpolation, slow, sizes)
         # The nodes do not follow a free width, which keeps the likelihood continuous from one window to the next.
@@ -121,14 +133,14 @@ class Expansion:
         return Grid(*points(sizes), *points(slow), np.kron(*interpolations), *map(np.float64, centre))
 
     def sizes(self, window: Window) -> tuple[int, int]:
-        """The lengths of the two series."""
+        """Return the lengths of the series in M_W and in Γ_W."""
         extra = 2 * max(0, math.floor(math.log(self.accuracy, 4) + 1e-9))
         narrowest = _LOWEST_WIDTH * _WIDTH_RATIO ** min(window[1], 0) if self.gamma_w == "free" else _CENTRAL_WIDTH
         n_masses = math.ceil(7 * math.asinh(_CENTRAL_WIDTH / 1.2) / math.asinh(narrowest / 1.2) - 1e-9)
         return n_masses + extra if self.m_w == "free" else 1, 5 + extra if self.gamma_w == "free" else 1
 
     def coefficients(self, values: np.ndarray, window: Window) -> np.ndarray:
-        """From (n, grid points, monomials) to the series, (n, masses, widths, depth)."""
+        """Turn (n, grid points, monomials) into the series, (n, masses, widths, depth)."""
         sizes = self.sizes(window)
         series = np.kron(*(np.linalg.inv(_series(n)) for n in sizes)) @ values
         return series.reshape(len(values), *sizes, values.shape[-1])
@@ -146,12 +158,19 @@ class Expansion:
         table[:, 1] -= gap / (2 * edge)
         return table
 
+    def _peak(self, values: Array) -> tuple[Array, Array]:
+        given = {"m_w": self.m_w, "gamma_w": self.gamma_w} | {name: values[i] for i, name in enumerate(self.names)}
+        return self.mass_and_width(given["m_w"], given["gamma_w"])
+
+    def _standard_width(self, m_w: Array) -> Array:
+        return standard_width(m_w, self.process.g_f, 0.0 if self.process.tree_level else self.process.alpha_s)
+
     @property
     def _mass_half_width(self) -> float:
         return _MASS_HALF_WIDTH / self.narrowness
 
     def ranges(self, window: Window) -> tuple[tuple[float, float], tuple[float, float]]:
-        """The middle and half the length of the window, in M_W and in ln Γ_W."""
+        """Return the middle and half the length of the window, in M_W and in ln Γ_W."""
         half = self._mass_half_width
         mass = (_CENTRAL_MASS + 2 * half * window[0], half) if self.m_w == "free" else (self.m_w, 0.0)
         if self.gamma_w != "free":
@@ -160,7 +179,7 @@ class Expansion:
 
 
 def _nodes(n: int) -> np.ndarray:
-    """Chebyshev points that include both ends, so that neighbouring windows share them."""
+    """Return Chebyshev points that include both ends, so that neighbouring windows share them."""
     return chebyshev.chebpts2(n) if n > 1 else np.zeros(1)
 
 
@@ -169,5 +188,5 @@ def _series(n: int) -> np.ndarray:
 
 
 def _interpolation(few: int, many: int) -> np.ndarray:
-    """The matrix that interpolates from ``few`` nodes to ``many``."""
+    """Return the matrix that interpolates from ``few`` nodes to ``many``."""
     return chebyshev.chebvander(_nodes(many) / _MARGIN, few - 1) @ np.linalg.inv(_series(few))

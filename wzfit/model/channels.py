@@ -17,12 +17,12 @@ from wzfit.detector import Detector
 from wzfit.events import Events, clustering
 from wzfit.model.model import TEN_DEGREES, Model
 from wzfit.physics.final_state import JET, FinalState, is_quark
-from wzfit.variables.acceptance import Function, check_cut_name, targets_of
+from wzfit.variables.acceptance import Function, check_cut_name, limits_of_cut, targets_of
 from wzfit.variables.base import VariableSet
 
 Cuts = Mapping[str, tuple[float, float]]
 
-SEMILEPTONIC = "l v j j"  # stands for the four below
+SEMILEPTONIC = "l v j j"  # This stands for the four final states below.
 _SEMILEPTONIC = ("e- ve~ j j", "e+ ve j j", "mu- vm~ j j", "mu+ vm j j")
 
 
@@ -36,7 +36,7 @@ class BothSelections:
 
 
 def final_states(given: Any) -> list[FinalState]:
-    """One final state, a list of them, or ``SEMILEPTONIC``."""
+    """Parse one final state, a list of them, or ``SEMILEPTONIC``."""
     if isinstance(given, str) and given.lower().split() == SEMILEPTONIC.split():
         given = _SEMILEPTONIC
     several = isinstance(given, list | tuple) and any(isinstance(g, FinalState) or " " in str(g) for g in given)
@@ -97,10 +97,11 @@ def check_effects_apply(models: Sequence[Model], options: Mapping[str, Any]) -> 
 
 
 def narrowed(first: Cuts | None, second: Cuts | None) -> dict[str, tuple[float, float]]:
-    """Both sets of cuts."""
-    cuts = dict(first or {})
+    """Return the cuts that an event passes only if it passes both sets."""
+    cuts = {name: limits_of_cut(name, cut) for name, cut in (first or {}).items()}
     for name, cut in (second or {}).items():
-        cuts[name] = (max(cut[0], cuts[name][0]), min(cut[1], cuts[name][1])) if name in cuts else cut
+        lower, upper = limits_of_cut(name, cut)
+        cuts[name] = (max(lower, cuts[name][0]), min(upper, cuts[name][1])) if name in cuts else (lower, upper)
     return cuts
 
 
@@ -108,9 +109,9 @@ def _with_implied(options: Mapping[str, Any], events: Events) -> dict[str, Any]:
     """The user's value of an option holds, but the cuts that the events have been through hold too."""
     implied = dict(events.stated)
     if events.massive_jets and (implied | dict(options)).get("isr", True):
-        implied.setdefault("max_cos_photon", clustering.MAX_COS)  # jets hold the photons within a calorimeter's reach
+        implied.setdefault("max_cos_photon", clustering.MAX_COS)  # Jets hold the photons that a calorimeter sees.
     if Detector.of(options.get("detector")).lepton_energy:
-        implied.pop("fsr", None)  # that response starts from the lepton before its radiation
+        implied.pop("fsr", None)  # The lepton's response starts from its energy before radiation.
     merged = {"sqrt_s": events.sqrt_s} | implied | dict(options)
     merged["cuts"] = narrowed(options.get("cuts"), implied.get("cuts"))
     stated, own = implied.get("selection"), options.get("selection")

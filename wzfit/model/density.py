@@ -19,10 +19,10 @@ from wzfit.physics.tabulation import Grid
 from wzfit.storage.cache import cache, fingerprint
 from wzfit.variables.acceptance import Box
 
-_MOST_POINTS = 2**22  # of a normalisation at the default accuracy
+_MOST_POINTS = 2**22  # A normalisation at the default accuracy takes no more points than this.
 _MOST_REFINED = 2**25
-_WORTH_COMPILING = 200_000  # events; NumPy has generated fewer before XLA has compiled
-_STEP = 1e-5  # of the differences that give the derivatives of the basis, a polynomial
+_WORTH_COMPILING = 200_000  # NumPy generates this many events in the time that XLA takes to compile.
+_STEP = 1e-5  # The basis is smooth, so differences over this step give its derivatives.
 
 
 @dataclass(frozen=True)
@@ -95,20 +95,20 @@ class Density:
         return self.expansion.basis(values, self.expansion.ranges(window), self.expansion.sizes(window))
 
     def basis_and_gradient(self, values: np.ndarray, window: Window) -> np.ndarray:
-        """(coefficients, 1 + parameters)."""
+        """Return the basis and its derivatives, with shape (coefficients, 1 + parameters)."""
         steps = _STEP * np.eye(len(values))
         slopes = ((self.basis(values + h, window) - self.basis(values - h, window)) / (2 * _STEP) for h in steps)
         return np.column_stack([self.basis(values, window), *slopes])
 
     def differential(self, events: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """dσ/dφ, whatever the acceptance."""
+        """Return dσ/dφ, whatever the acceptance."""
         return self.evaluate(self.event_table(events, self.expansion.window(values)), values)
 
     def cross_section(self, values: np.ndarray) -> float:
         return float(self.evaluate(self.rate_table(self.expansion.window(values)), values)[0])
 
     def evaluate(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Each row of a table, which is that of the window of ``values``."""
+        """Return the value of each row of a table. The table must belong to the window of ``values``."""
         return flat(table) @ self.basis(values, self.expansion.window(values))
 
     def log_gradients(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -121,11 +121,11 @@ class Density:
         return self.log_gradients(table, values) - self.rate_gradient(values)
 
     def rate_gradient(self, values: np.ndarray) -> np.ndarray:
-        """∂ ln σ/∂values."""
+        """Return ∂ ln σ/∂values."""
         return self.log_gradients(self.rate_table(self.expansion.window(values)), values)[0]
 
     def sample(self, n: int, values: np.ndarray, random: np.random.Generator, repeated: bool = False) -> np.ndarray:
-        """(n, observables), drawn from the exact rate and not from its expansion. Say if many calls will follow."""
+        """Draw (n, observables) from the exact rate, not its expansion. ``repeated`` says that many calls follow."""
         if self._conjugate:
             return self.measurement.mirrored(self._conjugate.sample(n, values, random, repeated))
         self.expansion.window(values)
@@ -211,4 +211,4 @@ def flat(table: np.ndarray) -> np.ndarray:
 
 
 def _inwards(window: Window) -> Window:
-    return window[0] - (window[0] > 0) + (window[0] < 0), window[1]
+    return window[0] - int(np.sign(window[0])), window[1]

@@ -26,7 +26,7 @@ from wzfit.model.shape import RowDensities
 from wzfit.physics.parameters import MOST_STEPS, PHYSICS, STEPS
 from wzfit.variables.acceptance import Box
 
-Centres = tuple[int, ...]  # the middle knot of each nuisance parameter, in steps from its nominal value
+Centres = tuple[int, ...]  # These are the nuisance parameters' middle knots, in steps from their nominal values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class ModelShape:
         return self.model.changed(**dict(zip(self.names, map(float, values), strict=True)))
 
     def within(self, box: Box) -> ModelShape:
-        """The same in the part of its acceptance that lies in ``box``."""
+        """Return the same shape in the part of its acceptance that lies in ``box``."""
         own = tuple(self.limits.values())
         common = tuple((float(max(a[0], b[0])), float(min(a[1], b[1]))) for a, b in zip(box, own, strict=True))
         if common == own:
@@ -117,11 +117,11 @@ class ModelShape:
         return float(self.interpolated(values, key[1], self._known["rates", key] @ basis))
 
     def sample(self, n: int, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """From the exact density at these values, not from its interpolation."""
+        """Draw events from the exact density at these values, not from its interpolation."""
         return self._varied(self.model_at(values).density()).sample(n, np.zeros(0), random, self.repeated)
 
     def on_other_nodes(self, **nodes: Any) -> ModelShape:
-        """With another ``seed``, ``block`` or ``refinement``."""
+        """Return the same shape with another ``seed``, ``block`` or ``refinement``."""
         return replace(self, **nodes)
 
     def on_own_nodes(self, knot: Density) -> Density:
@@ -172,7 +172,7 @@ class ModelShape:
         return maximum(result, floor) if self.nuisances else result
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what was worked out, so that the same shape always makes the same bytes."""
+        """Leave out what was worked out, so that the same shape always makes the same bytes."""
         names = ("model", "free", "box", "seed", "block", "refinement", "repeated")
         return {name: getattr(self, name) for name in names} | {"_known": {}}
 
@@ -218,7 +218,7 @@ class ModelShape:
         return density if self.box is None else density.within(self.box)
 
     def _varied(self, density: Density) -> Density:
-        """With the nominal acceptance, although the range of an energy follows √s."""
+        """Give a density the nominal acceptance, although the range of an energy follows √s."""
         nominal = self.nominal.measurement
         if nominal.accepts_everything:
             return density

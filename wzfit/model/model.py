@@ -26,11 +26,12 @@ from wzfit.physics.machines import beam_options
 from wzfit.physics.parameters import PHYSICS
 from wzfit.physics.process import Process
 from wzfit.storage.table import Table
-from wzfit.variables.acceptance import Acceptance, Function, box_of
+from wzfit.variables.acceptance import Acceptance, Function, box_of, limits_of_cut
 
 TEN_DEGREES = math.cos(math.radians(10))
-_USUAL: Any = None  # a default that depends on other options
-_ABSENT: dict[str, Any] = {"machine": None, "one_loop": False}  # in the settings of a version without these options
+_USUAL: Any = None  # This marks a default that depends on other options.
+# These values give the physics of a version that did not have the options.
+_ABSENT: dict[str, Any] = {"machine": None, "one_loop": False, "fixed_branching": False}
 _PROCESS_OPTIONS = {f.name for f in fields(Process)} - {"final_state", "fixed_couplings", "free_couplings", "factors"}
 
 
@@ -41,8 +42,9 @@ class Model(EffectOptions):
     final_state: four of MadGraph's names or PDG ids, such as "mu- vm~ j j"; "j j" sums the quarks of a W decay.
     sqrt_s: the collision energy.
     variables: the set of observables, "1a", "1b", "2", "3" or "angles"; by default 1a, 2 or 3, whichever applies.
-    cuts: (lower, upper) by the name of an observable. With ``variables``, they take the place of the zfit Space.
+    cuts: (lower, upper) by an observable's name; None or False is no limit. With ``variables``, they are the Space.
     m_w, gamma_w: the W's mass and width. An omitted width is the Standard Model's at each mass.
+    fixed_branching: keeps the W's branching fractions whatever its width. False keeps its partial widths instead.
     couplings, coupling_scheme: triple gauge couplings by name; "lep" imposes the gauge relations and "free" does not.
     width_convention: "fixed" or "running", for the masses and widths of W and Z.
     m_z, gamma_z, g_f, alpha_s: the other inputs.
@@ -83,6 +85,7 @@ class Model(EffectOptions):
     one_loop: bool = field(default=_USUAL, kw_only=True)
     machine: str | None = field(default=None, kw_only=True)
     beam_spread: float = field(default=_USUAL, kw_only=True)
+    fixed_branching: bool = field(default=Expansion.fixed_branching, kw_only=True)
 
     def __post_init__(self) -> None:
         def settle(**values: Any) -> None:
@@ -93,7 +96,7 @@ class Model(EffectOptions):
         settle(final_state=str(state), variables=self.variables and variable_sets.by_name(self.variables).name)
         settle(diagrams={"all": "all", "cc03": "CC03"}.get(str(self.diagrams).lower(), self.diagrams))
         settle(couplings={name: _number(name, value) for name, value in sorted(_mapping(self, "couplings").items())})
-        settle(cuts=_mapping(self, "cuts"))
+        settle(cuts={name: limits_of_cut(name, cut) for name, cut in _mapping(self, "cuts").items()})
         for option in fields(self):
             name, value = option.name, getattr(self, option.name)
             if value is None and option.default is None:
@@ -115,7 +118,7 @@ class Model(EffectOptions):
         process = self.expansion().process
         if self._variables_name or self.cuts or self.alters_events:
             self._measurement(process).check_effects_and_folding()
-        else:  # such a final state can still be generated
+        else:  # Such a final state can still be generated.
             Beams(self.sqrt_s)
             process.check_electron_cut(self.max_cos_electron)
 
@@ -145,7 +148,7 @@ class Model(EffectOptions):
 
     @property
     def effects(self) -> list[Effect]:
-        """Those that are switched on, in the order in which they act."""
+        """The effects that are switched on, in the order in which they act."""
         return list(filter(None, effects_of(vars(self))))
 
     @property
@@ -164,7 +167,7 @@ class Model(EffectOptions):
             if name not in PHYSICS or free.count(name) > 1:
                 raise ValueError(f"Cannot float {name!r}: name each of {', '.join(PHYSICS)} at most once.")
         options = {name: getattr(self, name) for name in _PROCESS_OPTIONS}
-        if self.width_convention == "running" and self.m_z > 0:  # ``Process`` refuses the others
+        if self.width_convention == "running" and self.m_z > 0:  # ``Process`` refuses any other mass.
             options["m_z"], options["gamma_z"] = electroweak.to_fixed_width(self.m_z, self.gamma_z)
         state = FinalState.parse(self.final_state)
         process = Process(
@@ -176,7 +179,7 @@ class Model(EffectOptions):
         )
         gamma_w: Any = "free" if "gamma_w" in free else "standard" if self.gamma_w is None else self.gamma_w
         m_w: Any = "free" if "m_w" in free else self.m_w
-        return Expansion(process, m_w, gamma_w, self.width_convention, self.accuracy)
+        return Expansion(process, m_w, gamma_w, self.width_convention, self.accuracy, self.fixed_branching)
 
     def density(self, free: Iterable[str] = ()) -> Density:
         """The density as a function of the parameters named in ``free``."""
@@ -203,7 +206,7 @@ class Model(EffectOptions):
 
     @classmethod
     def completed(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """What an earlier version's ``describe`` gave, as today's would describe the same physics.
+        """Add the options that an earlier version's ``describe`` lacks, with the values that give its physics.
 
         Keys that are not options stay as they are.
         """
@@ -219,7 +222,7 @@ class Model(EffectOptions):
 
     @property
     def _options(self) -> dict[str, Any]:
-        """In the order of the constructor's arguments."""
+        """All options, in the order of the constructor's arguments."""
         return {f.name: getattr(self, f.name) for f in sorted(fields(self), key=lambda f: f.kw_only is True)}
 
     @property

@@ -56,7 +56,8 @@ def generate(
     sample = Generator(process, phase_space, m_w, gamma_w, monomials, accept).generate(n_events, random, progress)
     points = Points(sample.rows, None)
     beams = np.array([[1, 0, 0, 1], [1, 0, 0, -1]]) * sample.rows[:2].T[..., None]
-    header = model.describe() | {"m_w": float(m_w), "gamma_w": float(gamma_w), "width_convention": "fixed"}
+    bosons = {"m_w": float(m_w), "gamma_w": float(gamma_w), "m_z": process.m_z, "gamma_z": process.gamma_z}
+    header = model.describe() | bosons | {"width_convention": "fixed"}
     write_lhe(
         path,
         np.concatenate([beams, sample.rows[2:].T.reshape(-1, 4, 4)], axis=1),

@@ -51,7 +51,7 @@ class Study:
 
     @property
     def pulls(self) -> dict[str, dict[str, float]]:
-        """Over the valid fits. ``coverage`` is the share within one error of the truth, which should be 68.3%.
+        """Figures from the valid fits. ``coverage`` is the share within one error of the truth, ideally 68.3%.
 
         ``coverage_68`` and ``coverage_95`` are the shares of the profile intervals that hold the truth.
         """
@@ -101,7 +101,9 @@ class Study:
         skipped, used = (sum(record[kind] for record in self.records) for kind in ("skipped", "used"))
         size = self.header["settings"]["n_events"] or (used + skipped) / max(len(self.records), 1)
         lost = f" {skipped:,} events in all were outside the fitted model's acceptance, or had no solution under it."
-        return f"{len(self.records):,} toys of {size:,.0f} events; {self.n_failed} fits failed.{lost * bool(skipped)}"
+        return (
+            f"{len(self.records):,} toys of {size:,.0f} events; {self.n_failed} fits failed.{lost if skipped else ''}"
+        )
 
     def _summary(self) -> Table:
         columns = {
@@ -120,7 +122,7 @@ class Study:
         return Table(["parameter", *columns], rows)
 
     def _covered(self, name: str, level: int) -> float:
-        """Among the toys that have intervals. An open end is stored as None."""
+        """Return the share of the toys' intervals that hold the truth. An open end is stored as None."""
         true = self.truth[name]
         regions = [record["regions"][name][str(level)] for record in self.records if name in record.get("regions", ())]
         inside = [any((a is None or a <= true) and (b is None or true <= b) for a, b in region) for region in regions]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -31,7 +30,6 @@ from wzfit.storage.formats import plain
 from wzfit.studies.study import FORMAT, Journal, Record, Study
 
 _MOST_TOYS = 1_000_000
-_IN_FLIGHT = 2_000
 
 
 def toys(
@@ -72,13 +70,13 @@ def toys(
     else:
         fitted = _analysis(fit_with, n_events, analysis.floating, analysis.uncertainties) if fit_with else analysis
     source = analysis.experiment
-    if fitted is not analysis:  # it need not be able to vary the physics of the fit
+    if fitted is not analysis:  # The generating model need not be able to vary the physics of the fit.
         nuisances = [name for name in analysis.floating if name not in PHYSICS]
         errors = {name: sigma for name, sigma in analysis.uncertainties.items() if name not in PHYSICS}
         source = assemble(analysis.samples, nuisances, errors, analysis.options)
     fitted.experiment.check_describes(source)
     truth = _truth(source, fitted.experiment)
-    runner = _Runner(_for_many(source), _from_afar(fitted.experiment), truth, int(seed))
+    runner = _Runner(_for_repeated_draws(source), _starting_at_the_standard_model(fitted.experiment), truth, int(seed))
     n_events = _size(source)
     settings: Record = {"n_events": n_events, "seed": int(seed), "floating": list(truth)}
     settings |= {"generate": _settings(source, n_events), "fit": _settings(fitted.experiment, n_events)}
@@ -98,7 +96,7 @@ def toys(
         records = [record for record in (journal.records if journal else []) if record["toy"] < n_toys]
         missing = sorted(set(range(n_toys)) - {record["toy"] for record in records})
         workers = batches.chosen_executor() or stack.enter_context(ThreadPoolExecutor(batches.n_threads()))
-        for record in _as_they_end(workers, batches.Task(runner.run), missing):
+        for record in batches.as_they_end(workers, batches.Task(runner.run), missing):
             if journal:
                 journal.append(record)
             records.append(record)
@@ -135,21 +133,6 @@ class _Runner:
         )
 
 
-def _as_they_end(executor: Executor, run: Callable[[int], Record], numbers: Sequence[int]) -> Iterator[Record]:
-    waiting = iter(numbers)
-    running: set[Future[Record]] = set()
-    try:
-        while True:
-            running |= {executor.submit(run, toy) for toy in itertools.islice(waiting, _IN_FLIGHT - len(running))}
-            if not running:
-                return
-            ended, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from map(batches.result_of, sorted(ended, key=lambda future: future.exception() is not None))
-    finally:
-        for future in running:
-            future.cancel()
-
-
 def _analysis(given: Any, n_events: int | None, floating: Any, uncertainties: Mapping[str, float] | None) -> Analysis:
     is_model = not isinstance(given, Sample) and (isinstance(given, Model) or hasattr(given, "models"))
     if is_model != (n_events is not None):
@@ -157,8 +140,8 @@ def _analysis(given: Any, n_events: int | None, floating: Any, uncertainties: Ma
     return Analysis.of(Sample(given, n_events=n_events) if is_model else given, floating, uncertainties)
 
 
-def _for_many(source: Experiment) -> Experiment:
-    """Without the user's events, and with a generator that is worth compiling."""
+def _for_repeated_draws(source: Experiment) -> Experiment:
+    """Drop the user's events, and have the generator compiled."""
     predictions = [
         p.with_shapes(
             [replace(c.shape, repeated=True) if isinstance(c.shape, ModelShape) else c.shape for c in p.components]
@@ -168,7 +151,7 @@ def _for_many(source: Experiment) -> Experiment:
     return replace(source, predictions=predictions, datasets=())
 
 
-def _from_afar(fitted: Experiment) -> Experiment:
+def _starting_at_the_standard_model(fitted: Experiment) -> Experiment:
     """A fit starts where one of data would: at the Standard Model, and not at the truth."""
     standard = Model("mu- vm~ j j", 190.0)
     parameters = [
@@ -181,7 +164,7 @@ def _from_afar(fitted: Experiment) -> Experiment:
 
 
 def _size(source: Experiment) -> int | None:
-    """The events in a toy, if it is of one model and nothing else."""
+    """Return the number of events in a toy, if it is of one model and nothing else."""
     first, *others = source.predictions
     size = None if others or len(first.components) > 1 else source.sizes[first.sample]
     return None if size is None else round(size)
@@ -199,7 +182,7 @@ def _settings(experiment: Experiment, n_events: int | None) -> Record:
 
 
 def _truth(source: Experiment, fitted: Experiment) -> dict[str, float]:
-    """In the convention of the fit."""
+    """Return the generated values of the fit's parameters, in its width convention."""
     model, convention = source.predictions[0].model, fitted.predictions[0].model.width_convention
     physics = dict(zip(PHYSICS, model.values(PHYSICS).tolist(), strict=True))
     if convention != model.width_convention:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 Function = Callable[[dict[str, np.ndarray]], Any]
-Box = tuple[tuple[float, float], ...]  # the lower and upper limit of each observable
+Box = tuple[tuple[float, float], ...]  # A box holds the lower and upper limit of each observable.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Acceptance:
         return passed
 
     def factor(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        """What multiplies the density: selection times efficiency, whatever the box."""
+        """Return what multiplies the density: selection times efficiency, whatever the box."""
         factor = self.selected(columns).astype(float)
         if self.efficiency is not None:
             efficiency = self._call("efficiency", columns).astype(float)
@@ -46,7 +47,7 @@ class Acceptance:
         return factor
 
     def weight(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        """``factor`` inside the box and zero outside, where the functions are not called."""
+        """Return ``factor`` inside the box and zero outside, where the functions are not called."""
         inside = self.in_box(columns)
         weight = inside.astype(float)
         if (self.selection or self.efficiency) and inside.any():
@@ -54,7 +55,7 @@ class Acceptance:
         return weight
 
     def probe(self) -> list[np.ndarray]:
-        """Always the same points of the box, some of them next to its faces."""
+        """Return points of the box, which are always the same. Some lie next to its faces."""
         lower, upper = np.array(self.box).T[..., None]
         u = np.random.default_rng(0).random((len(lower), 4096))
         u[:, :1024] = np.clip(2 * u[:, :1024] - 0.5, 1e-9, 1 - 1e-9)
@@ -68,7 +69,7 @@ class Acceptance:
 
 
 def targets_of(name: str, observables: Iterable[str]) -> list[str]:
-    """The observables that a cut acts on. A name without its number, such as ``cos_j``, cuts all its kind."""
+    """Return the observables that a cut acts on. A name without its number, such as ``cos_j``, cuts all its kind."""
     return [observable for observable in observables if name in (observable, observable.rstrip("1234"))]
 
 
@@ -77,15 +78,31 @@ def check_cut_name(name: str, observables: Collection[str]) -> None:
         raise ValueError(f"Cannot cut on {name!r}: the observables are {', '.join(observables)}.")
 
 
+def limits_of_cut(name: str, cut: Any) -> tuple[float, float]:
+    """Check a pair (lower, upper), and return it as numbers. None or False in it stands for no limit."""
+    is_sequence = isinstance(cut, list | tuple) or np.ndim(cut) == 1
+    if not (is_sequence and len(cut) == 2):
+        raise ValueError(f"The cut on {name} must be a pair (lower, upper), not {cut!r}.")
+
+    def limit(given: Any, no_limit: float) -> float:
+        if given is None or given is False or given is np.False_:
+            return no_limit
+        if np.ndim(given) or np.asarray(given).dtype.kind not in "iuf" or math.isnan(given):
+            raise ValueError(
+                f"The cut on {name} has the limit {given!r}. Give a number, or None (false in a file) for no limit."
+            )
+        return float(given)
+
+    return limit(cut[0], -math.inf), limit(cut[1], math.inf)
+
+
 def box_of(whole: Mapping[str, tuple[float, float]], cuts: Mapping[str, tuple[float, float]]) -> Box:
-    """The ``whole`` ranges, narrowed by ``cuts``."""
+    """Return the ``whole`` ranges, narrowed by ``cuts``."""
     limits = dict(whole)
     for name, cut in cuts.items():
         check_cut_name(name, whole)
-        if np.shape(cut) != (2,):
-            raise ValueError(f"The cut on {name} must be a pair (lower, upper), not {cut!r}.")
+        lower, upper = limits_of_cut(name, cut)
         for target in targets_of(name, whole):
-            lower, upper = map(float, cut)
             if name.startswith(("cos", "phi")) and any(
                 1.05 * whole[target][1] < abs(x) < np.inf for x in (lower, upper)
             ):

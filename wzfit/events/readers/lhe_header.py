@@ -15,7 +15,7 @@ from wzfit.events.readers.record import PHOTON
 from wzfit.events.readers.run_card import RunCard
 from wzfit.physics.final_state import FinalState
 
-Cards = dict[str, tuple[str, str]]  # a tag in lower case: its attributes and its content
+Cards = dict[str, tuple[str, str]]  # Each tag, in lower case, has its attributes and its content.
 
 _TAGS = re.compile(r"<(/?)(slha|MGRunCard|MG5ProcCard|madspin|SHRunCard|wzfit)(\s[^<>]*)?>", re.IGNORECASE)
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?)"
@@ -29,7 +29,7 @@ _SHERPA_UNMODELLED = {
 
 
 def cards_in(text: str) -> Cards:
-    """The known cards, wherever they stand in the text before ``<init>``."""
+    """Find the known cards, wherever they stand in the text before ``<init>``."""
     cards, opened = {}, {}
     for tag in _TAGS.finditer(text):
         name = tag[2].lower()
@@ -45,13 +45,13 @@ def read_header(cards: Cards, raw: RawEvents, electron_first: bool, has_photons:
     """Fill in ``raw.header`` and ``raw.stated``, and refuse what a fit cannot model."""
     text = {name: content for name, (_, content) in cards.items()}
     inputs: dict[str, Any] = _parameter_card(text.get("slha", ""))
-    unmodelled = ["decays by MadSpin, which cuts off the W's line shape"] * ("madspin" in text)
+    unmodelled = ["decays by MadSpin, which cuts off the W's line shape"] if "madspin" in text else []
     if "mgruncard" in text:
         card = RunCard(text["mgruncard"], _final_states(raw))
         inputs |= card.inputs()
         raw.stated |= card.stated(electron_first)
         chains = bool(_DECAY_CHAIN.search(text.get("mg5proccard", "")))
-        ids = {*np.unique(np.abs(raw.ids)).tolist(), *[PHOTON] * has_photons}
+        ids = {*np.unique(np.abs(raw.ids)).tolist(), *([PHOTON] if has_photons else [])}
         unmodelled += card.unmodelled(ids, chains, raw.sqrt_s or 0.0)
     if sherpa := text.get("shruncard"):
         inputs |= _sherpa_card(sherpa)
@@ -62,6 +62,10 @@ def read_header(cards: Cards, raw: RawEvents, electron_first: bool, has_photons:
         raw.tree_level_generator = None if own.get("one_loop") else "wzfit"
         raw.stated |= stated
         unmodelled += functions
+    if inputs.get("gamma_w") is not None:
+        # A generator's couplings fix the partial widths, whatever total width it is given. So did wzfit's, before
+        # its headers stated this option.
+        inputs.setdefault("fixed_branching", False)
     raw.header = {name: value for name, value in inputs.items() if value is not None}
     if unmodelled and len(raw.index):
         if not ignore_run_card:

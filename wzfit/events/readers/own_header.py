@@ -21,7 +21,7 @@ _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "inf": "Infin
 
 
 def header_text(settings: Mapping[str, Any]) -> str:
-    """Valid as JSON and as XML: infinity is a number too large to hold, and markup characters are escaped."""
+    """Write text that is valid JSON and XML: infinity is a number too large to hold, and markup is escaped."""
     text = json.dumps(dict(settings), indent=1, default=_plain)
     text = re.sub(r'("(?:\\.|[^"\\])*")|Infinity', lambda found: found[1] or "1e999", text)
     text = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", text)
@@ -29,13 +29,13 @@ def header_text(settings: Mapping[str, Any]) -> str:
 
 
 def read_own_header(attributes: str, text: str) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
-    """The generator's inputs, what a fit must use, and what no file can hold."""
+    """Return the generator's inputs, what a fit must use, and what no file can hold."""
     version = found[1] if (found := re.search(r"""format=["']([^"']*)""", attributes)) else None
     if version not in ("1", FORMAT_VERSION):
         raise ValueError(f"the header has wzfit's format {version}, and this version reads 1 and 2. Upgrade wzfit.")
     try:
         settings = json.loads(html.unescape(text) if version == "1" else text)
-        if version == "1":  # which is older than the one-loop correction
+        if version == "1":  # That format is older than the one-loop correction.
             settings = {name: _from_python_text(value) for name, value in settings.items()} | {"one_loop": False}
         return _sorted_out(settings)
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -56,7 +56,7 @@ def _sorted_out(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any
     if inputs.get("isr") is False:
         stated["isr"] = False
     beams = {name: value for name, value in inputs.items() if name.startswith("beam")}
-    stated |= beams if any(beams.values()) else {}  # the spread and the spectrum
+    stated |= beams if any(beams.values()) else {}  # These are the spread and the spectrum.
     couplings = inputs.pop("couplings", {})
     return inputs | couplings, stated, functions
 
