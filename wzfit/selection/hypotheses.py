@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from itertools import combinations
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -45,21 +44,11 @@ class Hypothesis:
         return ratio(self.jet_tallies[..., 1], self.jet_tallies[..., 2])
 
 
-# Three categories start from the same reading, so it is kept for as long as its objects live.
-_LEPTON_AND_JETS: WeakKeyDictionary[Objects, Hypothesis] = WeakKeyDictionary()
-
-
 def lepton_and_jets(objects: Objects) -> Hypothesis:
     """The most energetic lepton is the W's. Any other goes back into the nearer jet.
 
     An isolated photon joins the lepton or jet nearest to it in angle, unless a beam is nearer.
     """
-    if objects not in _LEPTON_AND_JETS:
-        _LEPTON_AND_JETS[objects] = _lepton_and_jets(objects)
-    return _LEPTON_AND_JETS[objects]
-
-
-def _lepton_and_jets(objects: Objects) -> Hypothesis:
     lepton, charge, flavour, one = _leptons(objects.leptons, 1)
     jets, tallies = _jets(objects.two_jets, 2)
     others, photons = objects.leptons[objects.leptons.position > 0], objects.photons

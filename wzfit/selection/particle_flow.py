@@ -132,8 +132,8 @@ def _constituents(particles: Particles) -> dict[str, np.ndarray]:
 def _particle_flow(particles: Particles, jets: Particles) -> dict[str, np.ndarray]:
     """Count the particles between each two of four jets, as the LEP experiments did to measure colour reconnection.
 
-    A particle is projected on the plane of each pair of jets. Among the pairs between whose jets it then lies, it
-    belongs to the one whose plane is nearest. It counts if it is in the ``BETWEEN`` part of their opening angle.
+    A particle belongs to the pair of jets that are nearest to it in angle. It counts if its projection on their plane
+    lies in the ``BETWEEN`` part of their opening angle.
 
     Each jet gets a ``label`` from 0 to 3, which stays when the jets are reordered, and its event's counts for the six
     ``JET_PAIRS`` of labels: ``between`` of all particles, and ``soft_between`` of the soft ones.
@@ -141,14 +141,12 @@ def _particle_flow(particles: Particles, jets: Particles) -> dict[str, np.ndarra
     p, event = particles.momenta, particles.event
     axes = jets.padded(directions(jets.momenta), 4)
     first, second = JET_PAIRS.T
-    opening = np.arccos(dot(axes[:, first], axes[:, second]).clip(-1, 1))
     cos = dot(directions(p)[:, None], axes[event])
-    along = cos[:, first]
-    across = ratio(cos[:, second] - np.cos(opening)[event] * along, np.sin(opening)[event])
-    rescaled_angle = ratio(np.arctan2(across, along), opening[event])
-    in_plane = np.where((rescaled_angle > 0) & (rescaled_angle < 1), along**2 + across**2, -1)
-    pair = in_plane.argmax(axis=1)
-    angle = rescaled_angle[np.arange(len(pair)), pair]
+    pair, rows = (cos[:, first] + cos[:, second]).argmax(axis=1), np.arange(len(event))
+    opening = np.arccos(dot(axes[:, first], axes[:, second]).clip(-1, 1))[event, pair]
+    along = cos[rows, first[pair]]
+    across = ratio(cos[rows, second[pair]] - np.cos(opening) * along, np.sin(opening))
+    angle = ratio(np.arctan2(across, along), opening)
     counted = (angle > BETWEEN[0]) & (angle < BETWEEN[1])
 
     def counts(chosen: np.ndarray) -> np.ndarray:
