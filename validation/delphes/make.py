@@ -8,6 +8,7 @@ The generator is compiled into the output's folder on first use.
 
 import argparse
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -85,7 +86,10 @@ def isolating_card(env, particle_flow):
 def stock_card(env, name):
     """A stock card's modules as far as its particle flow, which is all that wzfit reads of it."""
     card = [(env / f"cards/delphes_card_{name}.tcl").read_text()]
-    card.append("set ExecutionPath [concat [lrange $ExecutionPath 0 [lsearch $ExecutionPath EFlowMerger]] TreeWriter]")
+    # The Tcl that comes with Delphes cannot search a list, so the list of modules is shortened here.
+    modules = re.sub("#.*", "", card[0]).partition("set ExecutionPath {")[2].partition("}")[0].split()
+    needed = modules[: modules.index("EFlowMerger") + 1]
+    card.append(f"set ExecutionPath {{{' '.join(needed)} TreeWriter}}")
     branches = "Delphes/allParticles Particle GenParticle EFlowMerger/eflow ParticleFlowCandidate ParticleFlowCandidate"
     card.append(f"set TreeWriter::Branch {{{branches}}}")
     return card, {"Particle": KEPT["Particle"], "ParticleFlowCandidate": "PID Charge PT Eta Phi Mass"}
