@@ -13,8 +13,10 @@ from samples import M_W, MUON, PLAIN, generated, model
 
 import wzfit
 from wzfit.analysis import large_samples
+from wzfit.analysis.likelihood import Likelihood
 from wzfit.cli import main
-from wzfit.events import excerpt, reader
+from wzfit.events import excerpt, large_files, reader
+from wzfit.statistics.minimum import minimise
 
 
 def events_of(rows, variables="1a", **more):
@@ -77,10 +79,11 @@ def test_a_minimum_far_from_the_kept_events_is_found_with_every_table(monkeypatc
 @pytest.fixture
 def in_pieces(monkeypatch):
     """Returns the largest number of events that one read has given so far."""
-    for module, name, value in (excerpt, "PIECE", 2500), (excerpt, "KEPT", 3000), (large_samples, "KEPT", 3000):
+    for module, name, value in (large_files, "PIECE", 2500), (excerpt, "KEPT", 3000), (large_samples, "KEPT", 3000):
         monkeypatch.setattr(module, name, value)
     sizes, check = [], reader.check
-    monkeypatch.setattr(reader, "check", lambda raw, *others: (sizes.append(raw.n_read), check(raw, *others)))
+    for module in reader, large_files:
+        monkeypatch.setattr(module, "check", lambda raw, *others: (sizes.append(raw.n_read), check(raw, *others)))
     return lambda: max(sizes)
 
 
@@ -128,14 +131,28 @@ def test_the_command_reads_in_pieces_and_names_a_bad_event(tmp_path, in_pieces):
     assert record["parameters"]["m_w"]["value"] == pytest.approx(M_W, abs=3 * record["parameters"]["m_w"]["error"])
     frame.loc[7004, "E_l"] = np.nan
     frame.to_parquet(path)
-    assert "with event 7001 as 1: event 5: 'E_l' is nan" in CliRunner().invoke(main, arguments).stderr
+    assert "events.parquet: event 7005: 'E_l' is nan" in CliRunner().invoke(main, arguments).stderr
 
 
-def test_pieces_that_repeat_each_other_are_read_whole(tmp_path, in_pieces):
+def test_repeats_between_pieces_are_not_fitted(tmp_path, in_pieces):
     frame = table_of(14_000)
-    pd.concat([frame, frame[:500]]).to_parquet(tmp_path / "events.parquet")
-    events = wzfit.Sample(tmp_path / "events.parquet", **TABLES).events
-    assert (len(events), events.skipped) == (14_000, {"repeat of another event": 500})
+    pd.concat([frame, frame[:3]]).to_parquet(tmp_path / "events.parquet")
+    result = wzfit.fit(wzfit.Sample(tmp_path / "events.parquet", **TABLES), **FOLDED)
+    inside = np.sum(np.abs(frame.cos_l) < 0.95)
+    assert (result.n_used, result.skipped["repeat of another event"], in_pieces()) == (inside, 3, 2334)
+
+
+def test_other_terms_pull_the_minimum_as_they_do_with_every_table(monkeypatch):
+    many, few = (events_of(generated(model(m_w=m_w), n, seed=n)) for m_w, n in ((M_W, 12_000), (M_W + 0.5, 3000)))
+    large, other = (wzfit.Analysis(events, **PLAIN).experiment for events in (many, few))
+    others = other.likelihood().terms
+    exact = Likelihood(large.parameters, [*large.likelihood().terms, *others])
+    monkeypatch.setattr(large_samples, "KEPT", 3000)
+    summed = large_samples.summed_likelihood(large.parameters, large.predictions, large.datasets, others)
+    assert summed.terms[1:] == others
+    expected, found = (minimise(likelihood, large.start).values[0] for likelihood in (exact, summed))
+    assert found == pytest.approx(expected, abs=0.001)
+    assert found > M_W + 0.05
 
 
 def test_workers_read_their_own_files_and_return_no_chunk_of_events(tmp_path, in_pieces):

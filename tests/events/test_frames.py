@@ -7,7 +7,7 @@ import uproot
 import vector
 from event_files import AXES, BACK_TO_BACK, CASES, DATA, EXAMPLE, MUON, event, in_file_order, lhe, spun, table_of, write
 
-from wzfit.events import read
+from wzfit import read
 from wzfit.events.crossing import along_beams, check_no_boost, head_on
 from wzfit.events.kinematics import cos_and_phi, massless
 

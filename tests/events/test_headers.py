@@ -9,7 +9,8 @@ import pytest
 import vector
 from event_files import BACK_TO_BACK, CASES, DATA, EXAMPLE, MUON, event, lhe, spun, write
 
-from wzfit.events import check_lhe_name, read, write_lhe
+from wzfit import read
+from wzfit.events import check_lhe_name, write_lhe
 
 STORED = DATA.parent / "stored" / "events_1.lhe"
 ELECTRON, FOUR_JETS, TWO_MUONS, TWO_FLAVOURS = (11, -12, 2, -1), (3, -4, 2, -1), (13, -14, 14, -13), (13, -14, 12, -11)

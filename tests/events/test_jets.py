@@ -6,7 +6,7 @@ import pytest
 import uproot
 from event_files import DATA, in_file_order
 
-from wzfit.events import read
+from wzfit import read
 from wzfit.events.kinematics import mass, mass_squared
 
 SEMILEPTONIC = DATA / "ww_semileptonic_ecm190.root"

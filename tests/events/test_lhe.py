@@ -8,7 +8,8 @@ import pylhe
 import pytest
 from event_files import BACK_TO_BACK, DATA, EXAMPLE, MUON, event, lhe, spun
 
-from wzfit.events import read, write_lhe
+from wzfit import read
+from wzfit.events import write_lhe
 from wzfit.events.kinematics import mass_squared
 
 

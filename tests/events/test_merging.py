@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from event_files import CASES, DATA, EXAMPLE, MUON, event, in_file_order, lhe, spun, table_of, write
 
-from wzfit.events import read
+from wzfit import read
 from wzfit.events.kinematics import cos_and_phi
 from wzfit.events.merging import REPEATED
 from wzfit.events.repeats import count_shared

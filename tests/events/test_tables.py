@@ -8,7 +8,7 @@ import pytest
 import uproot
 import vector
 
-from wzfit.events import read
+from wzfit import read
 from wzfit.events.kinematics import cos_and_phi
 
 DATA = Path(__file__).parents[1] / "data" / "events"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from event_files import BACK_TO_BACK, CASES, MUON, event, in_file_order, lhe, spun, table_of, write
 
-from wzfit.events import read, read_by_energy
+from wzfit import read, read_by_energy
 from wzfit.events.readers.text import BLOCK
 
 PLAIN = (CASES / "plain.lhe").read_text()

@@ -25,12 +25,13 @@ from wzfit.physics.parameters import STEPS
 from wzfit.statistics.parameters import Parameter
 
 UNCALIBRATED = f"UNCALIBRATED: this is the raw value. {dataset.UNCALIBRATED_ADVICE.partition(', or')[0]}."
+JET_RESPONSE = "jet response"
 
 
 def analytic_channels(
     name: str, sample: Sample, varied: Sequence[str], common: Mapping[str, Any]
 ) -> tuple[list[ChannelDraft], Origin]:
-    """``varied`` are the options that parameters move."""
+    """Describe each channel of a sample, and where its events came from. Parameters move the options ``varied``."""
     events, options, drafts = sample.events, merged(common, sample.options), []
     skipped = Counter(events.skipped if events else {})
     models = _models(sample, options)
@@ -52,13 +53,26 @@ def analytic_channels(
         return drafts, Origin(name)
     counted = sum(d.data.totals.n + d.data.totals.skipped.total() for d in drafts if d.data is not None)
     skipped["a final state that is not fitted"] = events.n_read - counted - skipped.total()
-    notes = [*events.notes, *_notes(drafts, varied, skipped)]
-    cautions = dataset.cautions(events, [draft.model for draft in drafts])
-    return drafts, Origin(name, events.n_read, +skipped, events.header, notes, cautions)
+    real = [draft.model.density().measurement for draft in drafts if draft.data is not None and draft.data.real_jets]
+    is_raw = any(dataset.needs_calibration(m, varied) or dataset.failed_balance(m, events, varied) for m in real)
+    balance = next(filter(None, (dataset.jet_balance(measurement, events, varied) for measurement in real)), None)
+    notes = [*events.notes, *_notes(drafts, skipped), *([str(balance)] if balance else [])]
+    if is_raw:
+        notes.append(UNCALIBRATED)
+    return drafts, Origin(
+        name,
+        events.n_read,
+        +skipped,
+        events.header,
+        notes,
+        dataset.cautions(events, [draft.model for draft in drafts]),
+        needs_calibration=is_raw,
+        systematics={JET_RESPONSE: balance.mass_error} if balance and not is_raw else {},
+    )
 
 
 def merged(common: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A sample's own options hold, also name by name among the cuts and the couplings."""
+    """Let a sample's own options override the common ones. Cuts and couplings are overridden name by name."""
     nested = {n: {**(common.get(n) or {}), **own[n]} for n in ("cuts", "couplings") if isinstance(own.get(n), Mapping)}
     return {**common, **own, **nested}
 
@@ -152,13 +166,13 @@ def electron_notes(models: Sequence[Model]) -> list[str]:
     ]
 
 
-def _notes(drafts: Sequence[ChannelDraft], varied: Sequence[str], skipped: Counter[str]) -> list[str]:
+def _notes(drafts: Sequence[ChannelDraft], skipped: Counter[str]) -> list[str]:
     notes = electron_notes([draft.model for draft in drafts])
     notes += [
         f"Two jets are taken to hold the initial-state photons with |cos θ| < {limit:g} (max_cos_photon)."
         for limit in {draft.model.max_cos_photon for draft in drafts} - {None}
     ]
     notes += [f"The leptons are taken to be {kind} (fsr)." for kind in {d.model.fsr for d in drafts} - {None}]
-    real = [draft.model.density().measurement for draft in drafts if draft.data is not None and draft.data.real_jets]
-    notes += [UNCALIBRATED] * any(dataset.needs_calibration(measurement, varied) for measurement in real)
-    return notes + [dataset.UNCALIBRATED_ADVICE] * bool(skipped[dataset.UNCALIBRATED])
+    if skipped[dataset.UNCALIBRATED]:
+        notes.append(dataset.UNCALIBRATED_ADVICE)
+    return notes

@@ -29,6 +29,8 @@ class Origin:
     header: Mapping[str, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
     cautions: Sequence[str] = ()
+    needs_calibration: bool = False  # The jets bias the result, and the user asked for the raw value.
+    systematics: Mapping[str, float] = field(default_factory=dict)  # errors on M_W in GeV, by their source
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ import numpy as np
 from wzfit.analysis.likelihood import Likelihood, Term, floored_logarithm
 from wzfit.analysis.prediction import Component, Prediction
 from wzfit.backend import batches
-from wzfit.events.excerpt import Piece
+from wzfit.events.excerpt import Segment
 from wzfit.model.dataset import NO_SOLUTION, Dataset, Totals
 from wzfit.model.on_disk import OnDisk, Selector, selected
 from wzfit.model.shape import RowDensities
@@ -42,7 +42,7 @@ _EVENTS_OF_A_NORMALISATION = 500_000  # up to so many, its usual error is below 
 
 @dataclass(frozen=True)
 class _Quadratic:
-    """In u, where θ = ``centre`` + ``axes`` u."""
+    """A quadratic function of the coordinates u, in which the parameters are θ = ``centre`` + ``axes`` u."""
 
     centre: np.ndarray
     axes: np.ndarray
@@ -72,7 +72,10 @@ class _Quadratic:
 
 
 class _Part(Term):
-    """Some of a channel's events, standing for ``whole``. Its value is multiplied by ``strength``."""
+    """A term whose events stand for all those of a channel, which add up to ``whole``.
+
+    Its value is multiplied by ``strength``. ``rest`` holds the remainder D(θ) around each minimum.
+    """
 
     def __init__(self, part: Term, whole: Totals, rest: Sequence[_Quadratic] = (), strength: float = 1.0) -> None:
         super().__init__(part.prediction, replace(part.data, skipped=whole.skipped), at_rows=part.at_rows)
@@ -91,9 +94,15 @@ class _Part(Term):
 
 
 def summed_likelihood(
-    parameters: Sequence[Parameter], predictions: Sequence[Prediction], datasets: Sequence[Dataset]
+    parameters: Sequence[Parameter],
+    predictions: Sequence[Prediction],
+    datasets: Sequence[Dataset],
+    others: Sequence[Term] = (),
 ) -> Likelihood | None:
-    """None for few events, and if the minimum of all events lies too far from those of the part."""
+    """Build the likelihood of all events from a part of them. The terms in ``others`` are appended as they are.
+
+    Returns None if there are few events, or if the minimum of all events lies too far from the minima of the part.
+    """
     n_events = sum(data.totals.n for data in datasets)
     if n_events <= 2 * KEPT:
         return None
@@ -109,7 +118,7 @@ def summed_likelihood(
         terms.append(part.only(part.is_explained(start), NO_SOLUTION))
         first_terms.append(_Part(terms[k], whole, strength=len(some) / whole.n) if size < whole.n else terms[k])
         large |= {k: data} if size < whole.n else {}
-    minima = find_minima(Likelihood(parameters, first_terms), start)
+    minima = find_minima(Likelihood(parameters, [*first_terms, *others]), start)
     if minima[0].status != "ok":
         return None
     quadratics = [_Quadratic(minimum.values, np.linalg.cholesky(minimum.covariance)) for minimum in minima]
@@ -119,7 +128,7 @@ def summed_likelihood(
         kept, _ = summers[k].of_chunk(terms[k].data, terms[k].at_rows)
         heights = np.split(sums - kept * whole.weight / terms[k].data.weights.sum(), len(minima))
         terms[k] = _Part(terms[k], whole, list(map(_Quadratic.through, quadratics, heights)))
-    likelihood = Likelihood(parameters, terms)
+    likelihood = Likelihood(parameters, [*terms, *others])
     best = min((minimise(likelihood, minimum.values) for minimum in minima), key=lambda minimum: minimum.nll)
     return likelihood if min(quadratic.distance(best.values) for quadratic in quadratics) < _TRUSTED else None
 
@@ -127,7 +136,7 @@ def summed_likelihood(
 def _over_all_events(datasets: Mapping[int, Dataset], summers: Mapping[int, _Summer]) -> dict[int, Sums]:
     """A piece of a file is read once for all its channels, by the worker that sums it."""
     found = {}
-    for _, group in itertools.groupby(datasets, lambda k: getattr(datasets[k], "pieces", k)):
+    for _, group in itertools.groupby(datasets, lambda k: d.pieces if isinstance(d := datasets[k], OnDisk) else k):
         own = list(group)
         data = datasets[own[0]]
         if isinstance(data, OnDisk):
@@ -142,7 +151,7 @@ def _over_all_events(datasets: Mapping[int, Dataset], summers: Mapping[int, _Sum
     return found
 
 
-def _sums_of_piece(summers: Sequence[_Summer], selectors: Sequence[Selector], piece: Piece) -> list[Sums]:
+def _sums_of_piece(summers: Sequence[_Summer], selectors: Sequence[Selector], piece: Segment) -> list[Sums]:
     pairs = zip(summers, selected(selectors, piece), strict=True)
     return [_added(map(summer.of_chunk, _chunks(data))) for summer, data in pairs]
 

@@ -11,11 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wzfit.backend import batches
-from wzfit.events import Events, read
-from wzfit.events.excerpt import excerpts
-from wzfit.events.reader import is_detector_source
+from wzfit.events import Events
+from wzfit.events.reading import Reading
 from wzfit.events.repeats import count_shared
+from wzfit.selection.reading import events_by_energy, needs_selection, read
 
 READING = tuple(
     name
@@ -158,7 +157,7 @@ class Sample:
     def _take(self, sources: list[Any]) -> None:
         options = self.options
         are_files = bool(sources) and all(isinstance(source, str | os.PathLike) for source in sources)
-        if are_files and (self.is_simulated or is_detector_source(sources, options.get("tree"))):
+        if are_files and (self.is_simulated or needs_selection(sources, Reading(tree=options.get("tree")))):
             self._select(sources)
         elif are_files:
             reading = {name: options[name] for name in READING if name in options}
@@ -167,7 +166,7 @@ class Sample:
             single = isinstance(only, str) and only.lower().split()[:1] != ["l"]
             paths, state = list(map(Path, sources)), only if single else None
             reading |= {"sqrt_s": options.get("sqrt_s"), "final_state": state}
-            self.events, *others = excerpts(paths, batches.anywhere, **reading)
+            self.events, *others = events_by_energy(paths, Reading(**reading))
             if others:
                 raise ValueError(
                     f"These files have sqrt_s = {self.events.sqrt_s:.8g} and {others[0].sqrt_s:.8g} GeV. What is read "

@@ -76,9 +76,10 @@ class Source:
 
     def __init__(self, files: list[Path], given: dict[str, Any]) -> None:
         from wzfit.cli.analysis_file import AnalysisFile
-        from wzfit.events import read_by_energy
-        from wzfit.events.excerpt import large_pieces
-        from wzfit.events.reader import is_detector_source
+        from wzfit.events.large_files import large_pieces
+        from wzfit.events.reader import sources_of
+        from wzfit.events.reading import Reading
+        from wzfit.selection.reading import needs_selection, read_by_energy
 
         self._given, self.inputs, self._file = dict(given), files, None
         self._own = {name: self._given.pop(name, None) for name in ("luminosity", "n_events", "header_inputs")}
@@ -93,13 +94,13 @@ class Source:
                 raise ValueError(f"With an analysis file, {misplaced[0]} is not an option. Write it in the file.")
             self._file = AnalysisFile(files[0])
             self.inputs = self._file.inputs
-        elif files and self._own["luminosity"] and is_detector_source(files, given["tree"]):
+        elif files and self._own["luminosity"] and needs_selection(files, Reading(tree=given["tree"])):
             raise ValueError("With a luminosity, a detector file needs its simulation. Write an analysis file.")
         elif files:
             if self._own["luminosity"] and given["max_events"]:
                 raise ValueError("--max-events cuts the events short of their luminosity. Leave one of them out.")
             reading = reading_of(self._given)
-            if large_pieces(files, **reading):
+            if large_pieces(sources_of(files), Reading(**reading)):
                 self._unread = files, reading
             else:
                 self._take(read(read_by_energy, files, reading))
@@ -111,11 +112,11 @@ class Source:
 
     def analysis(self) -> Analysis:
         """The command's options hold over those of a file."""
-        from wzfit.backend.batches import anywhere
-        from wzfit.events.excerpt import excerpts
+        from wzfit.events.reading import Reading
+        from wzfit.selection.reading import events_by_energy
 
         if self._unread:
-            self._take(excerpts(self._unread[0], anywhere, **self._unread[1]))
+            self._take(events_by_energy(self._unread[0], Reading(**self._unread[1])))
         given = dict(self._given)
         floating, uncertainties = given.pop("floating"), given.pop("uncertainties")
         chosen, own = options.model_options(**given), dict(self._own)

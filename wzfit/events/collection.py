@@ -1,4 +1,4 @@
-"""``Events``: everything that was read."""
+"""``Events`` holds everything that was read at one collision energy."""
 
 from __future__ import annotations
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ REPEATED = "repeat of another event"
 
 @dataclass(frozen=True)
 class Part:
-    """One table or generator run."""
+    """The events of one table or of one run of a generator."""
 
     name: str
     events: Events
@@ -31,23 +31,33 @@ class Part:
     def weights(self) -> np.ndarray:
         return np.concatenate([np.zeros(0), *(channel.weights for channel in self.events.channels)])
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """The events' numbers in their source, in the order of ``weights``."""
+        return np.concatenate([np.zeros(0, dtype=int), *(channel.index for channel in self.events.channels)])
+
     def with_events(self, **changes: Any) -> Part:
         return replace(self, events=replace(self.events, **changes))
 
 
 def merge(parts: Sequence[Part]) -> Events:
-    parts = _on_one_scale(_without_repeats(parts))
+    """Join the parts, and keep only the first copy of an event that is given more than once."""
+    return concatenate(_without_repeats(parts))
+
+
+def concatenate(parts: Sequence[Part]) -> Events:
+    """Join parts that share no events. The events are numbered on through the parts, and weighted on one scale."""
+    parts = _on_one_scale(parts)
     n_read = 0
     skipped: Counter[str] = Counter()
     notes: list[str] = []
-    by_state: dict[FinalState, list[Channel]] = defaultdict(list)
+    channels: list[Channel] = []
     for part in parts:
         events = part.events
         if len(parts) > 1:
             notes.append(f"Events {n_read + 1} to {n_read + events.n_read} are from {part.name}.")
         notes += [f"{part.name}: {note}" if len(parts) > 1 else note for note in events.notes]
-        for channel in events.channels:
-            by_state[channel.final_state].append(replace(channel, index=channel.index + n_read))
+        channels += [replace(channel, index=channel.index + n_read) for channel in events.channels]
         skipped.update(events.skipped)
         n_read += events.n_read
     header = _common_header([part.events.header for part in parts], notes)
@@ -58,9 +68,34 @@ def merge(parts: Sequence[Part]) -> Events:
         header=header,
         notes=tuple(notes),
         tree_level_generator=next(filter(None, (part.events.tree_level_generator for part in parts)), None),
-        massive_jets=any(c.measured is not None for channels in by_state.values() for c in channels),
-        channels=tuple(sorted(map(join, by_state.values()), key=lambda channel: channel.index[0])),
+        massive_jets=any(channel.measured is not None for channel in channels),
+        channels=by_final_state(channels),
         stated=agreed([(p.name, p.events.stated, [c.final_state for c in p.events.channels]) for p in parts]),
+    )
+
+
+def by_final_state(channels: Iterable[Channel]) -> tuple[Channel, ...]:
+    """Join the channels of each final state. The final states are in the order of their first events."""
+    groups: dict[FinalState, list[Channel]] = defaultdict(list)
+    for channel in filter(len, channels):
+        groups[channel.final_state].append(channel)
+    return tuple(sorted(map(join, groups.values()), key=lambda channel: channel.index[0]))
+
+
+def without_copies(events: Events, numbers: np.ndarray) -> Events:
+    """Leave out the events with these numbers, and count all of the numbers as repeats."""
+    if not len(numbers):
+        return events
+    channels = (take(channel, ~np.isin(channel.index, numbers)) for channel in events.channels)
+    skipped = Counter(events.skipped) + Counter({REPEATED: len(numbers)})
+    return replace(events, channels=tuple(filter(len, channels)), skipped=dict(skipped))
+
+
+def conflicting_weights(name: str, copy: int, original: int) -> ValueError:
+    """Copies with different weights may be counter-events or variations, and none of them is the one to keep."""
+    return ValueError(
+        f"{name}: event {copy} repeats event {original} with another weight. Give each event once, with its whole "
+        "weight."
     )
 
 
@@ -74,24 +109,17 @@ def _without_repeats(parts: Sequence[Part]) -> Sequence[Part]:
     for part in parts:
         rows = slice(start, start + len(part.events))
         _check_weights_of_copies(part, originals[rows] - start)
-        kept = np.split(is_first[rows], np.cumsum([len(channel) for channel in part.events.channels]))
-        channels = [take(channel, keep) for channel, keep in zip(part.events.channels, kept, strict=False)]
-        skipped = Counter(part.events.skipped) + Counter({REPEATED: int(np.sum(~is_first[rows]))})
-        result.append(part.with_events(channels=tuple(filter(len, channels)), skipped=dict(skipped)))
+        result.append(replace(part, events=without_copies(part.events, part.numbers[~is_first[rows]])))
         start = rows.stop
     return result
 
 
 def _check_weights_of_copies(part: Part, originals: np.ndarray) -> None:
-    """Copies with different weights may be counter-events or variations, and none of them is the one to keep."""
     weights = part.weights
     differing = (originals >= 0) & ~np.isclose(weights, weights[np.maximum(originals, 0)], SAME_WEIGHT, 0)
     if differing.any():
-        index, row = np.concatenate([channel.index for channel in part.events.channels]), differing.argmax()
-        raise ValueError(
-            f"{part.name}: event {index[row]} repeats event {index[originals[row]]} with another weight. Give each "
-            "event once, with its whole weight."
-        )
+        row = differing.argmax()
+        raise conflicting_weights(part.name, part.numbers[row], part.numbers[originals[row]])
 
 
 def _on_one_scale(parts: Sequence[Part]) -> Sequence[Part]:
@@ -118,7 +146,7 @@ def _scaled(part: Part, factor: float) -> Part:
 
 
 def _common_header(headers: list[dict[str, Any]], notes: list[str]) -> dict[str, Any]:
-    """What all headers state alike. One that lacks a coupling or ISR's α was not made with another's."""
+    """Keep the inputs that all headers state alike. An input that only some headers state is not common to them."""
     common = {}
     for key in dict.fromkeys(key for header in headers for key in header):
         values = [header.get(key, "not stated") for header in headers if header]

@@ -15,7 +15,7 @@ from wzfit.physics.final_state import JET, NAMES, FinalState, is_quark
 
 
 def split_into_channels(raw: RawEvents, jet_mass_scale: float) -> list[Channel]:
-    """One channel for each arrangement of flavours. Events of no final state go to ``raw.skipped``."""
+    """Make one channel for each arrangement of flavours. Events of no final state are counted in ``raw.skipped``."""
     channels = []
     n_mixed = 0
     for rows in _rows_by_flavours(raw):
@@ -26,7 +26,8 @@ def split_into_channels(raw: RawEvents, jet_mass_scale: float) -> list[Channel]:
             raw.skipped[f"'{names}' is not a final state of e- e+"] += len(rows)
             continue
         state, order = classified
-        n_mixed += len(rows) * (sorted(ids) != sorted(state.particles))
+        if sorted(ids) != sorted(state.particles):
+            n_mixed += len(rows)
         channels.append(_channel(raw, rows, state, order, jet_mass_scale))
     if n_mixed:
         raw.notes.append(f"{n_mixed} events have a Cabibbo-mixed quark pair, which was made diagonal.")
@@ -34,7 +35,7 @@ def split_into_channels(raw: RawEvents, jet_mass_scale: float) -> list[Channel]:
 
 
 def to_partons(state: FinalState, measured: np.ndarray, jet_mass_scale: float) -> np.ndarray:
-    """Massless momenta for events with real jets."""
+    """Turn the measured momenta of events with real jets into those of massless fermions."""
     momenta, jets = np.empty_like(measured), list(state.jets)
     for i in state.leptons + state.neutrinos:
         momenta[:, i] = massless(measured[:, i])

@@ -1,4 +1,4 @@
-"""What every format's reader hands over: the events of one source, as it gives them."""
+"""Every format's reader hands over the events of one source in this form, as the source gives them."""
 
 from __future__ import annotations
 
@@ -39,9 +39,21 @@ class RawEvents:
     notes: list[str] = field(default_factory=list)
 
     def count_commented_out(self, n_events: int) -> None:
+        """Count the events that a text file holds inside comments."""
         if n_events:
             self.n_read += n_events
             self.skipped["commented out"] += n_events
+
+
+class EmptySourceError(ValueError):
+    """A source holds no events, which is an error only if no other source holds any."""
+
+
+class BadEventError(ValueError):
+    """One event cannot be right, whatever the others are. The arguments are its number and the rest of the message."""
+
+    def __str__(self) -> str:
+        return "event {}{}".format(*self.args)
 
 
 def refuse(bad: np.ndarray, cause: str, index: np.ndarray | None = None, values: np.ndarray | None = None) -> None:
@@ -50,7 +62,7 @@ def refuse(bad: np.ndarray, cause: str, index: np.ndarray | None = None, values:
     if rows.size:
         number = rows[0] + 1 if index is None else index[rows[0]]
         others = f" (and {rows.size - 1} more)" if rows.size > 1 else ""
-        raise ValueError(f"event {number}{others}: {cause if values is None else cause.format(values[rows[0]])}")
+        raise BadEventError(int(number), f"{others}: {cause if values is None else cause.format(values[rows[0]])}")
 
 
 def import_extra(name: str) -> ModuleType:

@@ -1,12 +1,11 @@
-"""``read``: from files or arrays to ``Events``."""
+"""Reads generators' files, flat tables and arrays whole, into ``Events``."""
 
 from __future__ import annotations
 
 import copy
-import inspect
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,89 +15,18 @@ from wzfit.events.collection import Events
 from wzfit.events.flavours import match
 from wzfit.events.merging import Part, merge
 from wzfit.events.partons import split_into_channels
-from wzfit.events.raw import RawEvents, import_extra
+from wzfit.events.raw import EmptySourceError, RawEvents
 from wzfit.events.readers.formats import load
 from wzfit.events.reading import Reading
-from wzfit.physics.final_state import FinalState
 
 SAME_ENERGY = 1e-6  # relative; headers and float32 columns keep seven digits
 SQRT_S_RANGE = (10.0, 20_000.0)
-
-
-def read(
-    source: Any,
-    *,
-    sqrt_s: float | None = None,
-    max_events: int | None = None,
-    final_state: FinalState | str | Sequence[int | str] | None = None,
-    columns: Mapping[str, str] | None = None,
-    jets: str = "auto",
-    jet_mass_scale: float = 1.0,
-    crossing_angle: float | None = None,
-    machine: str | None = None,
-    electron_beam: str = "+z",
-    ignore_run_card: bool = False,
-    trust: Collection[str] = (),
-    tree: str | None = None,
-    progress: Callable[[int], object] | None = None,
-) -> Events:
-    """Read four-fermion events of one collision energy. ``docs/files.md`` describes the formats.
-
-    Args:
-        source: a path (LHE, HepMC3, ROOT, Parquet, CSV), a list of paths, or arrays in memory. Delphes and EDM4hep
-            files go through the default selection of ``wzfit.select``.
-        sqrt_s: in GeV, for head-on beams. Needed if the source does not state it, and must agree if it does.
-        max_events: stop after this many, over all files.
-        final_state: what the events are, where the source does not say.
-        columns: wzfit's names of columns or objects, mapped to the table's.
-        jets: ``"auto"`` turns massive jets into parton directions; ``"partons"`` says that they are partons already.
-        jet_mass_scale: multiplies the masses of real jets first.
-        crossing_angle: the full angle in radians of beams that lean towards +x. A generator's record shows its own.
-        machine: ``"fcc-ee"``, ``"cepc"`` or ``"ilc"``, whose crossing angle is then a table's default.
-        electron_beam: ``"+z"`` or ``"-z"``, for a table.
-        ignore_run_card: read a file although its header states cuts or beams that a fit cannot model.
-        trust: inputs to take as given although the momenta contradict them: any of ``"sqrt_s"``,
-            ``"crossing_angle"``, ``"electron_beam"``, ``"jets"`` and ``"photons"``.
-        tree: which tree of a ROOT file, if it has several.
-        progress: called with the number of events read since its last call.
-
-    >>> import wzfit
-    >>> read(wzfit.EXAMPLE, max_events=100)
-    <Events: 100 at 190 GeV, 'mu- vm~ u d~' (100)>
-    """
-    reading = _reading(**locals())
-    first, *others = _parts_by_energy(source, reading)
-    if others:
-        raise ValueError(
-            f"{others[0][0].name} has sqrt_s = {others[0][0].events.sqrt_s:.8g} GeV and {first[0].name} has "
-            f"{first[0].events.sqrt_s:.8g} GeV. What is read together must share it; read_by_energy separates them."
-        )
-    return usable_events(first, reading)
-
-
-def read_by_energy(source: Any, **options: Any) -> list[Events]:
-    """One ``Events`` for each collision energy among the files, lowest first.
-
-    Args:
-        source, options: as for ``read``.
-
-    >>> import wzfit
-    >>> [events.sqrt_s for events in read_by_energy([wzfit.EXAMPLE])]
-    [190.0]
-    """
-    reading = reading_of(source, **options)
-    found = [usable_events(parts, reading) for parts in _parts_by_energy(source, reading)]
-    return sorted(found, key=lambda events: events.sqrt_s)
-
-
-def reading_of(source: Any, **options: Any) -> Reading:
-    arguments = inspect.signature(read).bind(source, **options)
-    arguments.apply_defaults()
-    return _reading(**arguments.arguments)
+_NO_EVENTS = "there are no events."  # The readers of tables say this too.
+JETS_NOTE = "Massive jets were turned into parton directions."
 
 
 def sources_of(source: Any) -> list[Any]:
-    """The paths that ``source`` names, or the data itself."""
+    """List the paths that ``source`` names. Data in memory are their own only source."""
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not (isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths)):
         return [source]
@@ -114,105 +42,108 @@ def sources_of(source: Any) -> list[Any]:
     return found
 
 
-def is_detector_source(sources: Sequence[Any], tree: str | None) -> bool:
-    """Whether these are files with lists of reconstructed particles, which need a selection."""
-    first = sources[0]
-    if not (isinstance(first, str | os.PathLike) and Path(first).suffix.lower() in (".root", ".parquet", ".pq")):
-        return False
-    return import_extra("wzfit.selection").is_detector_file(first, tree)
-
-
-def _selected_events(source: Any, reading: Reading) -> Events:
-    """With the default selection."""
-    if reading.columns or reading.partons:
-        raise ValueError("columns and jets are for flat tables. For a detector file, see wzfit.select.")
-    names = ("sqrt_s", "max_events", "crossing_angle", "machine", "electron_beam", "trust", "tree", "progress")
-    selected = import_extra("wzfit.selection").select(source, **{n: getattr(reading, n) for n in names})
-    return selected.to_events(reading.jet_mass_scale)
-
-
-def _reading(source: Any, final_state: Any, columns: Any, trust: Any, progress: Any, **others: Any) -> Reading:
-    return Reading(
-        final_state=None if final_state is None else FinalState.parse(final_state),
-        columns=columns or {},
-        trust=(trust,) if isinstance(trust, str) else tuple(trust),
-        progress=progress or (lambda n: None),
-        **others,
-    )
-
-
-def _parts_by_energy(source: Any, reading: Reading) -> list[list[Part]]:
-    if is_detector_source(sources_of(source), reading.tree):
-        return [[Part(str(sources_of(source)[0]), _selected_events(source, reading), False)]]
+def parts_by_energy(source: Any, reading: Reading) -> list[list[Part]]:
+    """Read every table or run in the source, and group them by their collision energy."""
     parts: list[Part] = []
+    empty: list[EmptySourceError] = []
     for one in sources_of(source):
         n_left = reading.max_events and reading.max_events - sum(part.events.n_read for part in parts)
         if n_left is not None and n_left <= 0:
             break
-        parts += parts_of(one, copy.replace(reading, max_events=n_left))
-    return by_energy(parts)
+        try:
+            parts += parts_of(one, copy.replace(reading, max_events=n_left))
+        except EmptySourceError as error:
+            empty.append(error)
+    if not parts:
+        raise empty[0]
+    return [[*own[:-1], noting_empty(own[-1], empty)] for own in by_energy(parts)]
+
+
+def noting_empty(part: Part, empty: Sequence[EmptySourceError]) -> Part:
+    """Add a note on each empty file, since such a file is no error among others that hold events."""
+    return part.with_events(notes=(*part.events.notes, *(f"Nothing was read from {error}" for error in empty)))
 
 
 def by_energy[AnyPart: Part](parts: Sequence[AnyPart]) -> list[list[AnyPart]]:
     groups: dict[float, list[AnyPart]] = {}
     for part in parts:
         sqrt_s = part.events.sqrt_s
-        groups.setdefault(next((e for e in groups if _same(e, sqrt_s)), sqrt_s), []).append(part)
+        groups.setdefault(next((e for e in groups if is_same_energy(e, sqrt_s)), sqrt_s), []).append(part)
     return list(groups.values())
 
 
 def parts_of(source: Any, reading: Reading) -> list[Part]:
+    """Read and check one file, or the data in memory. A Les Houches file may hold several runs."""
     parts: list[Part] = []
 
     def name() -> str:
-        run = (
-            f", run {len(parts) + 1}"
-            if parts
-            else f", with event {reading.first_row + 1} as 1" * bool(reading.first_row)
-        )
-        return f"{source}{run}" if isinstance(source, Path) else "The data in memory"
+        if not isinstance(source, Path):
+            return "The data in memory"
+        return f"{source}, run {len(parts) + 1}" if parts else str(source)
 
     try:
-        for raw in load(source, reading):
-            parts.append(Part(name(), _checked_events(raw, reading), raw.weight_column))
+        for raw in _runs_with_events(source, reading):
+            sqrt_s = agreed_energy(raw.sqrt_s, reading)
+            check(raw, sqrt_s, reading)
+            parts.append(Part(name(), events_from(raw, sqrt_s, reading.jet_mass_scale), raw.weight_column))
+    except EmptySourceError as error:
+        raise EmptySourceError(f"{name()}: {error}") from error
     except ValueError as error:
         raise ValueError(f"{name()}: {error}") from error
     return parts
 
 
-def _checked_events(raw: RawEvents, reading: Reading) -> Events:
-    if not raw.n_read:
-        raise ValueError("there are no events.")
-    sqrt_s, scale = _agreed_energy(raw.sqrt_s, reading), reading.jet_mass_scale
-    check(raw, sqrt_s, reading)
-    channels = tuple(split_into_channels(raw, scale))
+def _runs_with_events(source: Any, reading: Reading) -> Iterator[RawEvents]:
+    n_runs = 0
+    try:
+        for raw in load(source, reading):
+            if raw.n_read:
+                n_runs += 1
+                yield raw
+    except ValueError as error:
+        if n_runs or str(error) != _NO_EVENTS:
+            raise
+        raise EmptySourceError(error) from error
+    if not n_runs:
+        raise EmptySourceError(_NO_EVENTS)
+
+
+def events_from(raw: RawEvents, sqrt_s: float, jet_mass_scale: float) -> Events:
+    """Sort events that have been checked into channels of massless fermions."""
+    channels = tuple(split_into_channels(raw, jet_mass_scale))
     massive = any(channel.measured is not None for channel in channels)
-    notes = (*raw.notes, *["Massive jets were turned into parton directions."] * massive)
-    found = Events(sqrt_s, raw.n_read, dict(raw.skipped), raw.header, notes, massive, channels, scale, raw.stated)
-    return replace(found, tree_level_generator=raw.tree_level_generator)
+    notes = (*raw.notes, JETS_NOTE) if massive else tuple(raw.notes)
+    found = Events(sqrt_s, raw.n_read, dict(raw.skipped), raw.header, notes, massive, channels, jet_mass_scale)
+    return replace(found, stated=raw.stated, tree_level_generator=raw.tree_level_generator)
 
 
-def _agreed_energy(stated: float | None, reading: Reading) -> float:
+def agreed_energy(stated: float | None, reading: Reading) -> float:
+    """Return the collision energy that the source states or the user gave. If both did, they must agree."""
     energy = stated if reading.sqrt_s is None else reading.sqrt_s
     if energy is None:
         raise ValueError("the collision energy is not stated. Give sqrt_s (--sqrt-s) in GeV.")
     if not SQRT_S_RANGE[0] <= energy <= SQRT_S_RANGE[1]:
         raise ValueError("sqrt_s must be in GeV, between {:g} and {:g}; got {:g}.".format(*SQRT_S_RANGE, energy))
-    if stated is not None and not _same(stated, energy) and "sqrt_s" not in reading.trust:
+    if stated is not None and not is_same_energy(stated, energy) and "sqrt_s" not in reading.trust:
         raise ValueError(f"it states sqrt_s = {stated:.8g} GeV, but {energy:.8g} GeV was given.")
     return float(energy)
 
 
-def _same(sqrt_s: float, other: float) -> bool:
+def is_same_energy(sqrt_s: float, other: float) -> bool:
     return abs(sqrt_s - other) <= SAME_ENERGY * other
 
 
-def usable_events(parts: list[Part], reading: Reading) -> Events:
-    events, state = merge(parts), reading.final_state
-    names = ", ".join(part.name for part in parts)
+def usable_events(parts: Sequence[Part], reading: Reading) -> Events:
+    """Merge the parts of one collision energy."""
+    return check_usable(merge(parts), ", ".join(part.name for part in parts), reading)
+
+
+def check_usable[AnyEvents: Events](events: AnyEvents, name: str, reading: Reading) -> AnyEvents:
+    """Refuse a source that has no usable event, or none of the final state that the user asked for."""
+    state = reading.final_state
     if not len(events):
         reasons = "; ".join(f"{reason} ({n} events)" for reason, n in events.skipped.items())
-        raise ValueError(f"{names}: no event has a four-fermion final state that can be used: {reasons}.")
+        raise ValueError(f"{name}: no event has a four-fermion final state that can be used: {reasons}.")
     if state is not None and not any(match(channel.final_state, state) for channel in events.channels):
-        raise ValueError(f"{names}: final_state is '{state}', but the events are {events.describe_channels()}.")
+        raise ValueError(f"{name}: final_state is '{state}', but the events are {events.describe_channels()}.")
     return events

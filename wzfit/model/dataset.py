@@ -10,6 +10,7 @@ import numpy as np
 
 from wzfit.effects.measurement import Measurement
 from wzfit.events import Channel, Events
+from wzfit.events.balance import Balance, balance_of
 from wzfit.events.flavours import match
 from wzfit.model.model import Model
 from wzfit.physics.final_state import ELECTRON, is_quark
@@ -17,10 +18,13 @@ from wzfit.physics.vectors import Vector
 
 NO_SOLUTION = "no solution under this model"
 UNCALIBRATED = "real jets that need a calibration"
+CALIBRATION_ADVICE = (
+    "Fit them with a simulation or a calibration (--calibration), or ask for the raw value with uncalibrated=True "
+    "(--uncalibrated)."
+)
 UNCALIBRATED_ADVICE = (
     "Real jets bias the mass by 100 to 330 MeV in set 2, and also in set 1b without a transfer function of E_h. They "
-    "bias the width without one of their directions. Fit them with a simulation or a calibration (--calibration), or "
-    "ask for the raw value with uncalibrated=True (--uncalibrated)."
+    f"bias the width without one of their directions. {CALIBRATION_ADVICE}"
 )
 
 
@@ -72,11 +76,11 @@ class Dataset:
         return Totals(len(self), float(self.weights.sum()), float(self.weights @ self.weights), self.skipped)
 
     def loaded(self) -> Dataset:
-        """With every event in memory."""
+        """Return this dataset with every event in memory."""
         return self
 
     def only(self, kept: np.ndarray, reason: str) -> Dataset:
-        """The others are counted under ``reason``."""
+        """Keep some events, and count the others as skipped for ``reason``."""
         if kept.all():
             return self
         return replace(self.part(kept), skipped=self.skipped + Counter({reason: int(np.sum(~kept))}))
@@ -88,7 +92,16 @@ class Dataset:
 
 
 def select(measurement: Measurement, events: Events, varied: Collection[str], uncalibrated: bool) -> Dataset:
-    """The events of the measurement's final state and acceptance, for a fit of the parameters ``varied``."""
+    """Take the events of the measurement's final state and acceptance, for a fit of the parameters ``varied``.
+
+    Jets that would bias the mass are refused or left out, unless the user asks for the ``uncalibrated`` value.
+    """
+    if not uncalibrated and (balance := failed_balance(measurement, events, varied)):
+        raise ValueError(f"{balance} {CALIBRATION_ADVICE}")
+    return _accepted(measurement, events, varied, uncalibrated)
+
+
+def _accepted(measurement: Measurement, events: Events, varied: Collection[str], uncalibrated: bool) -> Dataset:
     channel = events.select(measurement.process.final_state, shuffle_jets=measurement.fold)
     columns = _observables(measurement, channel)
     real_jets = channel.measured is not None
@@ -102,21 +115,38 @@ def select(measurement: Measurement, events: Events, varied: Collection[str], un
     return found.only(measurement.acceptance.selected(list(found.rows.T)), "fails the selection")
 
 
-def select_any(measurement: Measurement, varied: Collection[str], uncalibrated: bool, events: Events) -> Dataset:
-    """As ``select``, for a piece of the files, which need not have this final state."""
+def select_in_piece(measurement: Measurement, varied: Collection[str], uncalibrated: bool, events: Events) -> Dataset:
+    """Select from one piece of the files, which may lack this final state. The jets are judged on the whole."""
     if any(match(channel.final_state, measurement.process.final_state) for channel in events.channels):
-        return select(measurement, events, varied, uncalibrated)
+        return _accepted(measurement, events, varied, uncalibrated)
     return Dataset.of(np.zeros((0, len(measurement.variables.observables))))
 
 
+def jet_balance(measurement: Measurement, events: Events, varied: Collection[str]) -> Balance | None:
+    """Measure the energy balance of the events, if this measurement takes the mass from a lepton and two real jets."""
+    state = measurement.process.final_state
+    if "m_w" not in varied or (len(state.leptons), len(state.jets)) != (1, 2):
+        return None
+    return balance_of(events)
+
+
+def failed_balance(measurement: Measurement, events: Events, varied: Collection[str]) -> Balance | None:
+    """Return the energy balance if it rules out a fit of the mass without a calibration.
+
+    A detector response in the model explains an imbalance, which then only adds to the error.
+    """
+    balance = jet_balance(measurement, events, varied)
+    return balance if balance and balance.is_too_poor and not measurement.detector else None
+
+
 def jet_settings(events: Events | None, data: Dataset | None) -> dict[str, str | float]:
-    """What the reader did to the jets, on which a calibration depends."""
+    """Say how the reader treated the jets, since a calibration holds only for the same treatment."""
     real = events is not None and data is not None and data.real_jets
     return {"jets": "real", "read_jet_mass_scale": events.jet_mass_scale} if events and real else {}
 
 
 def cautions(events: Events, models: Collection[Model]) -> list[str]:
-    """What has to stand above a result of these events."""
+    """Warn if the events were generated without the loop corrections that the models have."""
     generator = events.tree_level_generator
     if not generator or not any(m.one_loop if generator == "wzfit" else not m.tree_level for m in models):
         return []
@@ -164,7 +194,7 @@ def _observables(measurement: Measurement, channel: Channel) -> np.ndarray:
 
 
 def _lepton_cuts(measurement: Measurement, channel: Channel, columns: np.ndarray) -> dict[str, np.ndarray]:
-    """The cuts of the process, as far as they are on leptons. Those on quarks cannot be made on data."""
+    """Apply the process's cuts on leptons. Its cuts on quarks cannot be made on data."""
     process, momenta = measurement.process, _momenta(channel)
     named = dict(zip(measurement.variables.observables, columns, strict=True))
     for position, lepton in zip(

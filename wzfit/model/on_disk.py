@@ -11,8 +11,8 @@ import numpy as np
 from wzfit.backend import batches
 from wzfit.effects.measurement import Measurement
 from wzfit.events import Events
-from wzfit.events.excerpt import Excerpt, Piece
-from wzfit.model.dataset import Dataset, Totals, select, select_any
+from wzfit.events.excerpt import Excerpt, Segment
+from wzfit.model.dataset import Dataset, Totals, select, select_in_piece
 
 Selector = Callable[[Events], Dataset]
 
@@ -21,7 +21,7 @@ Selector = Callable[[Events], Dataset]
 class OnDisk(Dataset):
     """``select`` finds the channel's events in each of the ``pieces``, and they add up to ``whole``."""
 
-    pieces: Sequence[Piece]
+    pieces: Sequence[Segment]
     select: Selector
     whole: Totals
 
@@ -38,11 +38,11 @@ class OnDisk(Dataset):
 def datasets_of(
     events: Events, measurements: Sequence[Measurement], varied: Collection[str], uncalibrated: bool
 ) -> list[Dataset]:
-    """Of an excerpt, the files are read to count each channel's events."""
+    """Select each measurement's events. For an excerpt, the files are read again to count those events."""
     found = [select(measurement, events, varied, uncalibrated) for measurement in measurements]
     if not isinstance(events, Excerpt):
         return found
-    selectors = [partial(select_any, measurement, varied, uncalibrated) for measurement in measurements]
+    selectors = [partial(select_in_piece, measurement, varied, uncalibrated) for measurement in measurements]
     counts = zip(*batches.anywhere("Counting events", partial(_totals, selectors), events.pieces), strict=True)
     return [
         OnDisk(**vars(data), pieces=events.pieces, select=selector, whole=sum(own, Totals()))
@@ -50,10 +50,10 @@ def datasets_of(
     ]
 
 
-def selected(selectors: Sequence[Selector], piece: Piece) -> list[Dataset]:
+def selected(selectors: Sequence[Selector], piece: Segment) -> list[Dataset]:
     events = piece.events()
     return [selector(events) for selector in selectors]
 
 
-def _totals(selectors: Sequence[Selector], piece: Piece) -> list[Totals]:
+def _totals(selectors: Sequence[Selector], piece: Segment) -> list[Totals]:
     return [data.totals for data in selected(selectors, piece)]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from wzfit.events.collection import Events
-from wzfit.selection.analytic import events_of
+from wzfit.events.reading import Reading
+from wzfit.selection.analytic import Provenance, described, fitted_events
 from wzfit.selection.category import Category
 from wzfit.selection.pieces import Piece
 from wzfit.selection.selection import Selection
@@ -64,7 +65,11 @@ class Selected:
         All others are counted in ``skipped``, and ``stated`` holds the cuts that the model's normalisation needs.
         ``jet_mass_scale`` multiplies the jets' masses, as in ``wzfit.read``.
         """
-        return events_of(self, jet_mass_scale)
+        source = Provenance(
+            self.sqrt_s, self.settings["level"], self.selection, self.cut_flow, self.beam_spread, self.notes
+        )
+        events = fitted_events(self.categories.values(), self.sqrt_s, jet_mass_scale)
+        return described([events], source, Reading(trust=self.trust))
 
     def __len__(self) -> int:
         return sum(map(len, self.categories.values()))
