@@ -18,6 +18,7 @@ from wzfit.selection.particles import cos_between
 DATA = Path(__file__).parents[1] / "data" / "detector"
 WW = DATA / "ww_240.root"
 CROSS_SECTIONS = {"ww": 16.36, "qq": 52.15, "zz": 1.362}
+NEED_MORE_THAN_JETS = {"flow_asymmetry", *(f"charge_j{k}" for k in range(1, 5))}  # This file has no particles.
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +77,8 @@ def test_nothing_seen_is_lost_or_counted_twice(ww):
         total = found.leptons.sum(axis=1) + found.jets.sum(axis=1) + found.photons.sum(axis=1) + found.missing
         np.testing.assert_allclose(total, np.broadcast_to([240, 0, 0, 0], total.shape), atol=1e-9)
         np.testing.assert_allclose(found.missing[:, 1:], missing[found.index - 1], atol=0.2)
-        assert all(np.isfinite(values).all() for values in found.variables.values())
+        unknown = {name for name, values in found.variables.items() if not np.isfinite(values).all()}
+        assert unknown <= NEED_MORE_THAN_JETS
 
 
 def test_merging_scales_are_fastjets(ww):
@@ -130,6 +132,41 @@ def test_cuts_can_be_changed_added_removed_and_replaced():
     assert some(cuts={"four_jets": {"y34": [0.003, np.inf]}}).settings == usual.settings
 
 
+@pytest.mark.parametrize("change", [{"E_l": (60, None)}, {"abs_cos_l": (None, 0.5)}, None])
+def test_leptons_that_fail_a_tightened_cut_do_not_become_taus(change):
+    usual, tight = some(), some(cuts={"l_nu_qq": change})
+    assert len(tight) < len(usual) - 50
+    assert len(tight) + sum(tight.skipped.values()) == 1000
+    for name in "four_jets", "tau_nu_qq", "two_leptons":
+        assert tight.categories[name].index.tolist() == usual.categories[name].index.tolist()
+
+
+def test_a_cut_on_a_variable_reaches_each_category_that_has_it():
+    by_category = some(cuts={name: {"m_jj": (70, None)} for name in ("l_nu_qq", "tau_nu_qq")})
+    assert some(cuts={"m_jj": [70, False]}).settings == by_category.settings
+    by_function = some(cuts={"heavy": lambda variables: variables["m_jj"] >= 70})
+    for name in "mu_nu_qq", "four_jets":
+        assert by_function.categories[name].index.tolist() == by_category.categories[name].index.tolist()
+
+
+def test_a_split_loses_no_event():
+    muons, split = some().categories["mu_nu_qq"], some(split_by={"cos_l": [-0.5, 0.5]})
+    cos = cos_and_phi(muons.leptons[:, 0])[0]
+    expected = {"cos_l < -0.5": cos < -0.5, "-0.5 ≤ cos_l < 0.5": abs(cos) < 0.5, "cos_l ≥ 0.5": cos > 0.5}
+    for label, inside in expected.items():
+        assert split.categories[f"mu_nu_qq, {label}"].index.tolist() == muons.index[inside].tolist()
+    assert (len(split), split.categories["four_jets"].kind) == (len(some()), "four_jets")
+
+
+@pytest.mark.parametrize("split_by", [None, "n_leptons"])
+def test_no_selected_event_is_an_empty_result(split_by):
+    found = some(cuts={"visible_fraction": (5, None)}, split_by=split_by)
+    assert (len(found), sum(found.skipped.values())) == (0, 1000)
+    assert "100.0%" in str(found).splitlines()[-1]
+    with pytest.raises(ValueError, match="No event"):
+        found.to_events()
+
+
 @pytest.mark.parametrize(
     ("cuts", "message"),
     [
@@ -137,6 +174,9 @@ def test_cuts_can_be_changed_added_removed_and_replaced():
         ({"four_jets": {"thrust": (0, 1)}}, "Cannot cut on 'thrust'. The variables are .*y34"),
         ({"four_jets": {"thrust": None}}, "no cut on 'thrust' to remove"),
         ({"four_jets": {"y34": 0.01}}, "must be a pair"),
+        ({"four_jets": {"y34": (0, True)}}, "must be a pair"),
+        ({"four_jets": {"y34": ("0", "1")}}, "must be a pair"),
+        ({"y34": (False, False)}, "needs a limit"),
         ({"four_jets": {"y34": (1, 0)}}, "the lower one first"),
         ({"four_jets": {"y34": (np.nan, 1)}}, "the lower one first"),
         ({"four_jets": "y34 > 0.01"}, "a dict of ranges, a function, or None"),

@@ -36,6 +36,7 @@ class Block:
         notes: what the reader did that a user should see.
         beam_energies: (m, 2), for the m events whose generator's record has the beams.
         weight_unit: the constant by which the file's weights were divided.
+        generated_per_weight: the generated weight that a unit of weight stands for, if a skim states its origin.
     """
 
     sqrt_s: float
@@ -53,6 +54,7 @@ class Block:
     notes: tuple[str, ...] = ()
     beam_energies: np.ndarray = field(default_factory=lambda: np.empty((0, 2)), repr=False)
     weight_unit: float = 1.0
+    generated_per_weight: float = 1.0
 
     @property
     def is_flat(self) -> bool:

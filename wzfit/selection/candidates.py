@@ -21,7 +21,7 @@ SHADOWED = "column_"  # This goes before the name of a column if wzfit has a var
 # The momenta of a flat table do not give these variables, so the table's own columns take their place.
 _LEFT_TO_A_TABLE = {
     *("n_leptons", "E_first_lepton", "E_second_lepton", "E_photon", "E_recovered", "E_rest", "y45", "y23_jets"),
-    *("n_tracks", "jet_tracks", "min_jet_tracks", "lepton_tracks"),
+    *("n_tracks", "jet_tracks", "min_jet_tracks", "lepton_tracks", "flow_asymmetry"),
 }
 
 

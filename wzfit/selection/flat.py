@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wzfit.events.crossing import check_no_boost
+from wzfit.events.energies import ENOUGH_EVENTS, SAME_ENERGY, WILD, agreed_energy, is_in_mev, wild_events
 from wzfit.events.kinematics import momentum
 from wzfit.events.raw import refuse
 from wzfit.events.readers.particles import to_beam_frame
 from wzfit.events.readers.source_table import SourceTable
 from wzfit.events.reading import Reading, how_to_trust
-from wzfit.selection.beams import DETECTOR_TOLERANCE, ENOUGH_EVENTS, Frame, energy_of
+from wzfit.selection.beams import DETECTOR_TOLERANCE, Frame
 from wzfit.selection.block import FLAT, WITHOUT_TRACKS, Block, keys_of
 from wzfit.selection.flat_columns import FlatColumns, numbers
 from wzfit.selection.jagged import check_head_on
 from wzfit.selection.objects import Objects
-from wzfit.selection.particles import TAU, Particles
+from wzfit.selection.particles import TAU, Particles, cos_theta
 from wzfit.selection.tables import plain_column
 from wzfit.selection.truth import hard_fermions
-
-SAME_ENERGY = 1e-6  # This is relative. A column in single precision keeps seven digits.
-MEV_THRESHOLD = 10.0  # A median energy of this many times √s can only be in MeV.
-WILD = "a particle has more energy than the collision"
 
 
 @dataclass(frozen=True)
@@ -64,19 +64,15 @@ class FlatFormat:
                 None,
                 stated,
             )
-        return energy_of(np.empty((0, 2, 4)), known, reading)
+        return agreed_energy(None, known, reading)
 
     def block(self, rows: SourceTable, first_row: int, sqrt_s: float, reading: Reading) -> Block:
         """The events of ``rows``, numbered within their file, after the checks of their energy and frame."""
-        try:
+        with counting_from(first_row):
             return self._block(rows, first_row, sqrt_s, reading)
-        except ValueError as error:
-            if not first_row:
-                raise
-            raise ValueError(f"with row {first_row + 1} as event 1, {error}") from error
 
     def _block(self, rows: SourceTable, first_row: int, sqrt_s: float, reading: Reading) -> Block:
-        meanings, n = self.meanings, len(rows.load(self.meanings.used[0]))
+        meanings, n = self.meanings, self._length(rows)
         self.energy(rows, sqrt_s, reading)
         weights = np.ones(n) if meanings.weight is None else numbers(rows, meanings.weight)
         refuse(~np.isfinite(weights), "the weight is {}.", None, weights)
@@ -111,10 +107,26 @@ class FlatFormat:
         if "crossing_angle" not in reading.trust:
             check_head_on(objects, sqrt_s)
             _check_no_doppler_shift(objects)
-        is_wild = np.zeros(n, dtype=bool)
-        for part in leptons, jets:
-            is_wild[part.event[part.momenta[:, 0] > sqrt_s]] = True
+        is_wild = wild_events(_highest_energies(Particles.joined([leptons, jets])), sqrt_s)
         return replace(block[~is_wild], skipped=Counter({WILD: int(is_wild.sum())})) if is_wild.any() else block
+
+    def _length(self, rows: SourceTable) -> int:
+        return len(numbers(rows, self.meanings.used[0]))
+
+    def forward_leptons(self, rows: SourceTable, reading: Reading) -> np.ndarray:
+        """cos θ of each negative lepton, and −cos θ of each positive one, to the supposed electron beam."""
+        leptons = self.meanings.leptons(rows, self._length(rows), reading.final_state)
+        return -leptons.get("charge", 0) * cos_theta(to_beam_frame(leptons.momenta, reading))
+
+
+@contextmanager
+def counting_from(first_row: int) -> Iterator[None]:
+    """Make an error about an event of a piece give the event's number in its file."""
+    try:
+        yield
+    except ValueError as error:
+        message = re.sub(r"^event (\d+)", lambda match: f"event {first_row + int(match[1])}", str(error))
+        raise ValueError(message) from error
 
 
 def _check_contents(leptons: Particles, jets: Particles) -> None:
@@ -127,10 +139,13 @@ def _check_contents(leptons: Particles, jets: Particles) -> None:
     refuse(~is_known, cause, None, counts)
 
 
+def _highest_energies(particles: Particles) -> np.ndarray:
+    """The energy of each event's most energetic particle. An event has four at most."""
+    return particles.padded(particles.momenta[:, 0], 4).max(axis=1)
+
+
 def _is_in_mev(particles: Particles, sqrt_s: float) -> bool:
-    """A table states no units, but a factor of 1,000 cannot be mistaken."""
-    energies = particles.total()[particles.counts > 0, 0]
-    return bool(len(energies) and np.median(energies) > MEV_THRESHOLD * sqrt_s)
+    return is_in_mev(_highest_energies(particles)[particles.counts > 0], sqrt_s)
 
 
 def _standard(particles: Particles, in_mev: bool, reading: Reading) -> Particles:
@@ -161,3 +176,17 @@ def _check_no_doppler_shift(objects: Objects) -> None:
     """Refuse events with one neutrino that move across the beams."""
     seen = np.unique(objects.visible[_has_one_neutrino(objects)], axis=0)
     check_no_boost(np.stack([seen, np.full_like(seen, np.nan)], axis=1))
+
+
+def check_beam_direction(forward: np.ndarray, reading: Reading) -> None:
+    """A table does not say where the electron beam points, but the W⁻ and its lepton follow that beam.
+
+    ``forward`` is what ``FlatFormat.forward_leptons`` gives for rows from all over the table.
+    """
+    if len(forward) >= ENOUGH_EVENTS and forward.mean() < -4 * forward.std() / np.sqrt(len(forward)):
+        other = "-z" if reading.electron_beam == "+z" else "+z"
+        raise ValueError(
+            f"negative leptons go mostly along {other}, but those of W pairs follow the electron beam, taken to be "
+            f"along {reading.electron_beam}. Correct the charges (13 is a negative muon), or give "
+            f"electron_beam='{other}'. If the physics is that unusual, say {how_to_trust('electron_beam')}."
+        )

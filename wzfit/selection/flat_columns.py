@@ -23,7 +23,7 @@ GENERATED = ("gen1", "gen2", "gen3", "gen4")
 _TRACKS = ("tracks", "ntracks", "ncharged")
 _KINEMATICS = tuple(component for component in COMPONENTS if component not in ("pdg", "charge"))
 # The columns option may also map these names, which only the selection knows.
-_OWN_NAMES = re.compile(r"gen[1-4].*|.*tracks|category")
+_OWN_NAMES = re.compile(r"gen[1-4].*|jet\dtracks|category")
 _STAND_IN = "q1"  # ``Columns`` knows no generated fermions, so each is read as a table of its own with this one quark.
 
 
@@ -50,7 +50,7 @@ class FlatColumns:
         columns = _named(names, common)
         found = [name for name in (*LEPTONS, *JETS) if is_present(columns, name)]
         particles = {name: _components(columns, name) for name in found}
-        for name in found:
+        for name in (name for name in found if name in JETS):
             prefixes = [theirs for ours, theirs in common.items() if simplified(ours) in OBJECTS[name]] or OBJECTS[name]
             spellings = [prefix + ending for prefix in prefixes for ending in _TRACKS]
             if tracks := _column(names, own.get(f"{name}tracks"), spellings):
@@ -90,7 +90,7 @@ class FlatColumns:
             fields = {
                 "pdg": np.abs(ids),
                 "charge": np.where(is_neutral, 0, -np.sign(ids)),
-                "tracks": values.get("tracks", np.ones(n)),
+                "tracks": np.ones(n),
             }
             found.append(Particles(n, np.arange(n), _momenta(columns, name), fields)[present])
         return Particles.joined(found)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,6 +61,9 @@ class JaggedFormat:
         chunk = self.frame.standard(_chunk(rows, self.layout, first_row))
         n_read, sum_of_weights, beams = len(chunk.index), float(chunk.weights.sum()), beams_in(chunk)
         energy_of(beams, sqrt_s, reading)
+        if (beams.colliding[:, 0, 3] < 0).any():
+            raise ValueError("the electron runs along +z in some events and along -z in others. Read them separately.")
+        chunk = chunk.without_wild(sqrt_s)
         objects, record = objects_of(chunk.collections), chunk.collections.get("truth")
         if "sqrt_s" not in reading.trust:
             check_visible_energy(objects, sqrt_s, has_beams=len(beams) > 0)
@@ -79,9 +81,9 @@ class JaggedFormat:
             columns={name: plain_column(rows.load(name))[chunk.index - first_row - 1] for name in self.others},
             n_read=n_read,
             sum_of_weights=sum_of_weights,
-            skipped=Counter(),
+            skipped=chunk.skipped,
             notes=tuple(notes),
-            beam_energies=beams[..., 0].copy(),
+            beam_energies=beams.energies,
         )
 
 

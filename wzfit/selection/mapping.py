@@ -57,11 +57,7 @@ def _apply[Result](function: Callable[[Block], Result], earlier: np.ndarray, pie
 
 def _without_repeats(block: Block, is_new: np.ndarray) -> Block:
     """Each event of a skim stands for several generated ones, and those were generated twice as well."""
-    total, repeated = block.weights.sum(), block.weights[~is_new].sum()
-    if block.is_skim and total:
-        sum_of_weights = block.sum_of_weights * (1 - repeated / total)
-    else:
-        sum_of_weights = block.sum_of_weights - repeated
+    sum_of_weights = block.sum_of_weights - block.generated_per_weight * block.weights[~is_new].sum()
     skipped = block.skipped + Counter({REPEATED: int(np.sum(~is_new))})
     return replace(block[is_new], sum_of_weights=float(sum_of_weights), skipped=skipped)
 

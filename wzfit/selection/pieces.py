@@ -101,7 +101,9 @@ class SourcePiece(Piece):
             total = float(round(block.sum_of_weights / origin.weight_unit))
             block = replace(block, weights=np.sign(block.weights), sum_of_weights=total, weight_unit=origin.weight_unit)
         if origin.generated_per_row is not None:
-            block = replace(block, sum_of_weights=origin.generated_per_row * self.n_rows, is_skim=True)
+            generated = origin.generated_per_row * self.n_rows
+            ratio = generated / block.sum_of_weights if block.sum_of_weights else 1.0
+            block = replace(block, sum_of_weights=generated, generated_per_weight=ratio, is_skim=True)
         return replace(
             block,
             level=origin.level,

@@ -6,12 +6,14 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from wzfit.events.energies import spread_of
 from wzfit.events.readers.formats import BINARY_TABLES, suffix_of
 from wzfit.events.reading import Reading
+from wzfit.physics.final_state import FinalState
 from wzfit.selection.category import concatenated
 from wzfit.selection.cuts import DEFAULT_CUTS
 from wzfit.selection.mapping import map_blocks
@@ -34,7 +36,7 @@ def select(
     max_events: int | None = None,
     crossing_angle: float | None = None,
     machine: str | None = None,
-    electron_beam: str = "+z",
+    electron_beam: Literal["+z", "-z"] = "+z",
     collections: Mapping[str, str | None] | None = None,
     columns: Mapping[str, str] | None = None,
     final_state: str | None = None,
@@ -73,15 +75,15 @@ def select(
     reading = Reading(
         sqrt_s=sqrt_s,
         max_events=max_events,
-        final_state=final_state,
-        columns=columns,
-        collections=collections,
+        final_state=None if final_state is None else FinalState.parse(final_state),
+        columns=columns or {},
+        collections=collections or {},
         crossing_angle=crossing_angle,
         machine=machine,
         electron_beam=electron_beam,
-        trust=trust if isinstance(trust, str) else tuple(trust),
+        trust=(trust,) if isinstance(trust, str) else tuple(trust),
         tree=tree,
-        progress=progress,
+        progress=progress or Reading().progress,
     )
     selection = Selection.of(cuts, split_by)
     return selected_from(pieces_of(source, reading), selection, reading)
@@ -113,7 +115,7 @@ def selected_from(pieces: Sequence[Piece], selection: Selection, reading: Readin
         sum_of_weights=sum(block.sum_of_weights for block in blocks),
         pieces=tuple(KeptPiece(block) for block in blocks),
         selection=selection,
-        beam_spread=round(float(energies.std() / energies.mean()), 5) if len(energies) else None,
+        beam_spread=spread_of(energies),
         notes=tuple(dict.fromkeys(note for block in blocks for note in block.notes)),
         trust=reading.trust,
     )

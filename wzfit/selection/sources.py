@@ -109,6 +109,8 @@ def _weight_units(surveys: Sequence[Survey], formats: Sequence[Format]) -> list[
         if one.weights.largest == 0 and one.weights.smallest == 0:
             way_out = "Remove the column" if is_flat else "Leave all weights unread with collections={'weight': None}"
             raise ValueError(f"{one.name}: all the weights in '{form.weight}' are 0. {way_out}, or correct them.")
+    if not (total := sum(one.weights.total for one in surveys)) > 0 and np.isfinite(surveys[0].weights.smallest):
+        raise ValueError(f"{surveys[0].name}: the weights add up to {total:g}; their sum must be positive.")
     return [None] * len(surveys)
 
 

@@ -15,7 +15,7 @@ from wzfit.events.readers.formats import TEXT_TABLES, suffix_of
 from wzfit.events.readers.source_table import SourceTable
 from wzfit.events.reading import Reading
 from wzfit.events.weights import SAME_WEIGHT
-from wzfit.selection.flat import FlatFormat
+from wzfit.selection.flat import FlatFormat, check_beam_direction, counting_from
 from wzfit.selection.flat_columns import numbers
 from wzfit.selection.jagged import JaggedFormat
 from wzfit.selection.layout import find_layout
@@ -24,6 +24,7 @@ from wzfit.selection.tables import open_table, particle_lists, read_text
 
 FIRST_ROWS, FIRST_ROWS_OF_PARTICLES = 2_000, 300  # These many events show a source's units, frame and energy.
 WEIGHTS_AT_ONCE = 1_000_000
+STRETCHES, STRETCH = 8, 500  # A flat table's leptons are sampled in these many stretches of these many rows.
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def survey(source: Any, reading: Reading, known_sqrt_s: float | None) -> Survey:
         if isinstance(source, Path):
             source = source.absolute()
             if not source.stat().st_size:
-                raise ValueError("the file is empty: it has no bytes at all, so its writing failed. Leave it out.")
+                return Survey(name, source, 0)
             if suffix_of(source) in TEXT_TABLES:
                 source, n_commented_out = read_text(source, reading)
                 if not source:
@@ -106,6 +107,8 @@ def _survey(name: str, source: Any, reading: Reading, known_sqrt_s: float | None
         table = replace(table, load=cache(table.load))
         form = (JaggedFormat if jagged else FlatFormat).of(table, reading)
         sqrt_s = form.energy(table, known_sqrt_s, reading)
+    if isinstance(form, FlatFormat) and "electron_beam" not in reading.trust:
+        check_beam_direction(_forward_leptons(source, form, n_rows, reading), reading)
     return replace(found, format=form, sqrt_s=sqrt_s, weights=_weights(source, form.weight, n_rows, reading))
 
 
@@ -122,6 +125,18 @@ def _holds_particle_lists(table: SourceTable, reading: Reading) -> bool:
     except ValueError:
         return True
     return False
+
+
+def _forward_leptons(source: Any, form: FlatFormat, n_rows: int, reading: Reading) -> np.ndarray:
+    """The leptons come from all over the table, which may be sorted by their angle."""
+    stretches = [(0, n_rows)]
+    if n_rows > STRETCHES * STRETCH:
+        stretches = [((2 * k + 1) * n_rows // (2 * STRETCHES) - STRETCH // 2, STRETCH) for k in range(STRETCHES)]
+    found = []
+    for start, size in stretches:
+        with counting_from(start), open_table(source, copy.replace(reading, first_row=start, max_events=size)) as table:
+            found.append(form.forward_leptons(table, reading))
+    return np.concatenate(found)
 
 
 def _weights(source: Any, column: str | None, n_rows: int, reading: Reading) -> WeightSummary:

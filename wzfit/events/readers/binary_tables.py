@@ -13,6 +13,8 @@ from wzfit.events.raw import import_extra
 from wzfit.events.readers.source_table import Column, SourceTable
 from wzfit.events.reading import Reading
 
+Leaves = dict[str, tuple[tuple[str, ...], int]]
+
 _TREES = ["TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple"]
 _USUAL_TREES = ("delphes", "events")  # EDM4hep and NanoAOD files keep their metadata in further trees.
 
@@ -25,6 +27,17 @@ def open_root(path: Path, reading: Reading) -> Iterator[SourceTable]:
         with explained("ROOT"):
             file = uproot.open(raw, array_cache=None)
             trees = list(dict.fromkeys(file.keys(filter_classname=_TREES, cycle=False)))
+            totals = {
+                name.lower(): float(file[name].member("fVal"))
+                for name in file.keys(filter_classname="TParameter*", cycle=False)
+                if name.lower() in ("eventsprocessed", "sumofweights")
+            }
+        n_processed, processed_weight = totals.get("eventsprocessed"), totals.get("sumofweights")
+        if not trees and n_processed is not None:  # FCCAnalyses writes no tree if its skim keeps no event.
+            yield SourceTable(
+                [], lambda name: np.empty(0), n_rows=0, n_processed=n_processed, processed_weight=processed_weight
+            )
+            return
         chosen = tree_name(trees, reading.tree)
         with explained("ROOT"):
             tree = file[chosen]
@@ -38,11 +51,6 @@ def open_root(path: Path, reading: Reading) -> Iterator[SourceTable]:
                 layout = leaves(ak.Array(tree.to_akform()[0].length_zero_array()))
                 branches = {name: tree[name] for name in layout}
                 lists, counters = {name for name, (_, depth) in layout.items() if depth > 1}, set()
-            totals = {
-                name.lower(): float(file[name].member("fVal"))
-                for name in file.keys(filter_classname="TParameter*", cycle=False)
-                if name.lower() in ("eventsprocessed", "sumofweights")
-            }
 
         def load(name: str) -> Column:
             with explained("ROOT"):
@@ -57,8 +65,8 @@ def open_root(path: Path, reading: Reading) -> Iterator[SourceTable]:
             n_rows=tree.num_entries,
             lists=frozenset(lists),
             counters=frozenset(counters),
-            n_processed=totals.get("eventsprocessed"),
-            processed_weight=totals.get("sumofweights"),
+            n_processed=n_processed,
+            processed_weight=processed_weight,
         )
 
 
@@ -78,7 +86,7 @@ def open_parquet(path: Path, reading: Reading) -> Iterator[SourceTable]:
             starts = np.cumsum([0, *(file.metadata.row_group(k).num_rows for k in range(file.num_row_groups))])
             schema = file.schema_arrow
             nested = [field.name for field in schema if getattr(field.type, "storage_type", field.type).num_fields]
-            layout = {name: ((name,), 1) for name in schema.names if name not in nested}
+            layout: Leaves = {name: ((name,), 1) for name in schema.names if name not in nested}
             layout |= leaves(ak.from_arrow(schema.empty_table().select(nested))) if nested else {}
         is_wanted = (starts[1:] > reading.first_row) & (starts[:-1] < (reading.last_row or np.inf))
         groups = np.flatnonzero(is_wanted).tolist()
@@ -102,7 +110,7 @@ def open_parquet(path: Path, reading: Reading) -> Iterator[SourceTable]:
         yield SourceTable(list(layout), load, n_rows=int(starts[-1]), lists=lists)
 
 
-def leaves(array: Any, fields: tuple[str, ...] = ()) -> dict[str, tuple[tuple[str, ...], int]]:
+def leaves(array: Any, fields: tuple[str, ...] = ()) -> Leaves:
     """For each column of an awkward array of nested records, by its dotted name: its fields, and its dimensions."""
     if fields and not array.fields:
         return {".".join(fields): (fields, array.ndim)}
