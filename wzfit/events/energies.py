@@ -168,12 +168,16 @@ def _are_several(energies: np.ndarray, beam_energies: np.ndarray) -> bool:
     """Whether these values of √s come from more than one setting of the machine."""
     n, same = len(energies), SAME_ENERGY * energies.mean()
     difference = beam_energies[:, 0] - beam_energies[:, 1]
-    if _rms(difference) > same:  # Spread and beamstrahlung widen the beams' sum and their difference alike.
-        return n >= ENOUGH_EVENTS and bool(beam_energies.sum(axis=1).std() > (1.5 + 8 / np.sqrt(n)) * _rms(difference))
-    # The beams are in their rest frame. A spread makes few neighbours equal, and leaves no wide gap.
+    if _rms(difference) > same:
+        # Spread and beamstrahlung widen the beams' sum and their difference alike, but for a few events in which
+        # both beams lose much.
+        sums = np.sort(beam_energies.sum(axis=1))[3:]
+        return n >= ENOUGH_EVENTS and bool(sums.std() > (1.5 + 8 / np.sqrt(n)) * _rms(difference))
+    # The beams are in their rest frame. A spread repeats no value, and leaves no wide gap.
     ordered = np.sort(energies)
     gaps = np.diff(ordered)
-    if n > 3 and 0 < np.sum(gaps > 10 * same) <= min(5, n / 4) and np.median(gaps) < same:
+    n_at_each = np.bincount(np.cumsum(np.append(False, gaps > same)))
+    if 1 < len(n_at_each) <= 10 and n_at_each.min() > 1:
         return True
     if n < ENOUGH_EVENTS:
         return False

@@ -1,4 +1,4 @@
-"""The weights of generator runs, alone and merged."""
+"""Normalises the weights of generator runs, alone and merged."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-SAME_WEIGHT = 1e-5  # relative; files keep six digits or more
+SAME_WEIGHT = 1e-5  # This is relative. Files keep six digits or more.
 SIGNIFICANCE = 5.0
 
 
@@ -17,12 +17,12 @@ def is_unweighted(weights: np.ndarray) -> bool:
 
 
 def without_constant(weights: np.ndarray) -> np.ndarray:
-    """±1 for an unweighted run, whose constant is a cross-section or a convention."""
+    """The weights, or ±1 if the run is unweighted, since its constant is a cross-section or a convention."""
     return np.sign(weights) if np.isfinite(weights).all() and is_unweighted(weights) else weights
 
 
 def merging_factors(runs: Sequence[np.ndarray]) -> list[float]:
-    """What multiplies each run's weights, if each run samples the whole distribution of its final states.
+    """The factor for each run's weights, given that each run samples the whole distribution of its final states.
 
     The variance is least if a run counts as its effective number of events, (Σw)²/Σw², which the factor Σw/Σw² brings
     about. Weighted runs with compatible mean weights are taken as jobs of one run and share a factor: a factor for each
@@ -39,4 +39,5 @@ def merging_factors(runs: Sequence[np.ndarray]) -> list[float]:
 
 
 def _effective(weights: np.ndarray) -> float:
+    """The factor Σw/Σw², after which the weights add up to the effective number of events."""
     return float(weights.sum() / (weights @ weights))

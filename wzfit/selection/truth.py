@@ -114,24 +114,24 @@ def hard_fermions(record: Particles) -> Truth:
 
 def beams_of(record: Particles) -> Beams:
     """The beams of each event whose record has them."""
-    mother = _mothers(record)
+    mother, status = _mothers(record), record.get("status", 0)
     nominal = colliding = _beam_rows(record, mother)
-    is_copy = _runs_along_z(record) & np.isin(record.get("status", 0), BEAM_COPIES)
-    if "mother" in record.fields:
-        # Spread and beamstrahlung give a beam one daughter. Initial-state radiation gives it a photon as well.
-        pdg, n_daughters = record.fields["pdg"], _n_daughters(mother, np.ones(len(mother), dtype=bool))
-        is_later = (mother >= 0) & (mother < np.arange(len(mother)))
-        copies = np.flatnonzero(is_copy & is_later & (pdg == pdg[mother]) & (n_daughters[mother] == 1))
-        copy_of = np.full(len(mother), -1)
-        copy_of[mother[copies]] = copies
-        while (both := (copy_of[colliding] >= 0).all(axis=1)).any():
-            colliding = np.where(both[:, None], copy_of[colliding], colliding)
-    else:
-        is_copy[nominal] = False
-        second = _first_pairs(record, is_copy & (record.position < 4))[record.event[nominal[:, 0]]]
-        is_pair = (second >= 0).all(axis=1) & (record.get("status", 0)[second] == BEAM).all(axis=1)
-        colliding = np.where(is_pair[:, None], second, nominal)
-    return Beams(record.momenta[nominal], record.momenta[colliding])
+    events = record.event[nominal[:, 0]]
+    is_copy = _runs_along_z(record) & np.isin(status, BEAM_COPIES)
+    while True:
+        is_beam = np.zeros(len(mother), dtype=bool)
+        is_beam[colliding] = True
+        if "mother" in record.fields:
+            follows = (mother >= 0) & is_beam[mother]
+        else:
+            follows = np.isin(record.position, (2, 3)) & (status == BEAM)
+        # Spread and beamstrahlung turn the beams into two new ones. Initial-state radiation adds photons to those.
+        copies = _first_pairs(record, follows & is_copy)[events]
+        are_alone = np.bincount(record.event[follows], minlength=record.n_events)[events] == 2
+        moves = are_alone & (copies > colliding).all(axis=1)
+        if not moves.any():
+            return Beams(record.momenta[nominal], record.momenta[colliding])
+        colliding = np.where(moves[:, None], copies, colliding)
 
 
 def _mothers(record: Particles) -> np.ndarray:

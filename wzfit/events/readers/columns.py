@@ -11,13 +11,13 @@ import numpy as np
 
 from wzfit.events.raw import refuse
 
-Key = tuple[str, str]  # (object, component); the object is "" for what belongs to the whole event
+Key = tuple[str, str]  # This is (object, component). The object is "" for what belongs to the whole event.
 
 _LEPTON = ("lep", "lepton", "l", "mu", "muon", "el", "ele", "electron")
 OBJECTS = {
     **{f"lep{k}": tuple(f"{name}{k}" for name in _LEPTON) for k in ("", 1, 2)},
     **{f"nu{k}": (f"nu{k}", f"neutrino{k}") for k in ("", 1, 2)},
-    **{f"jet{k}": (f"jet{k}", f"j{k}") for k in range(6)},  # 0 and 5 only so that they are noticed
+    **{f"jet{k}": (f"jet{k}", f"j{k}") for k in range(6)},  # A fifth jet must be noticed to be refused.
     **{f"q{k}": (f"q{k}", f"quark{k}") for k in ("", 1, 2, 3, 4)},
     "qbar": ("qbar", "antiquark"),
 }
@@ -43,7 +43,7 @@ _OBJECT_NAMES = {alias: name for name, aliases in OBJECTS.items() for alias in a
 _COMPONENT_NAMES = {alias: name for name, aliases in COMPONENTS.items() for alias in aliases}
 _KEYS = {
     (b + a if component_first else a + b): (particle, component)
-    for component_first in (False, True)  # the later wins: "elep" is E_lep, not ele_p
+    for component_first in (False, True)  # The later order wins, so "elep" is E_lep and not ele_p.
     for a, particle in _OBJECT_NAMES.items()
     for b, component in _COMPONENT_NAMES.items()
 } | {alias: ("", name) for name, aliases in _EVENT.items() for alias in aliases}
@@ -56,15 +56,16 @@ class Table:
     names: Sequence[str]
     load: Callable[[str], np.ndarray]
     n_commented_out: int = 0
-    n_rows: int | None = None  # if the format states it
+    n_rows: int | None = None  # Only some formats state it.
 
 
 def simplified(name: str) -> str:
-    """Without letter case, punctuation or a unit in brackets."""
+    """The name without letter case, punctuation or a unit in brackets."""
     return re.sub(r"[\W_]", "", re.sub(r"[\[(]\s*(?:[gm]ev[^\])]*|rad\w*|deg\w*|°)\s*[\])]", "", name.lower()))
 
 
 def is_recognised(name: str) -> bool:
+    """Whether a column of this name is understood without a mapping."""
     return simplified(name) in _KEYS
 
 
@@ -91,7 +92,7 @@ class Columns:
         return key in self._names
 
     def __getitem__(self, key: Key) -> np.ndarray:
-        """Finite float64 values."""
+        """The column's values as float64. Anything but one finite number for each event is an error."""
         name = self.name(key)
         values = np.asarray(self._table.load(name))
         if values.ndim != 1 or (values.size and isinstance(values[0], np.ndarray | list)):
@@ -109,6 +110,7 @@ class Columns:
         return numbers
 
     def name(self, key: Key) -> str:
+        """The table's own name for this column."""
         names = self._names[key]
         if len(names) > 1:
             ours = "_".join(filter(None, key))
@@ -116,6 +118,7 @@ class Columns:
         return names[0]
 
     def refuse(self, key: Key, bad: np.ndarray, values: np.ndarray, cause: str) -> None:
+        """Raise for the first event that is ``bad``, naming the column and its value there."""
         name = self.name(key).replace("{", "{{").replace("}", "}}")
         refuse(bad, f"'{name}' is {{:g}}, {cause}.", values=values)
 
@@ -123,6 +126,7 @@ class Columns:
         return ", ".join(self._table.names[:60]) + (", ..." if len(self._table.names) > 60 else "")
 
     def _resolve(self, ours: str, theirs: str) -> dict[Key, list[str]]:
+        """The table's columns that one entry of the user's mapping stands for."""
         found: dict[Key, list[str]] = defaultdict(list)
         target = simplified(theirs)
         if is_recognised(ours):

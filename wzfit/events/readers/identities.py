@@ -11,6 +11,7 @@ from wzfit.physics.final_state import JET, FinalState
 
 
 def lepton_ids(columns: Columns, names: Sequence[str], state: FinalState | None) -> list[np.ndarray]:
+    """The PDG ids of the charged leptons, from the table or the final state. They are never guessed."""
     stated = [] if state is None else [state.particles[i] for i in state.leptons]
     found = []
     for position, name in enumerate(names):
@@ -31,7 +32,7 @@ def lepton_ids(columns: Columns, names: Sequence[str], state: FinalState | None)
 
 
 def neutrino_id(lepton: np.ndarray) -> np.ndarray:
-    """The neutrino that a W gives with this lepton."""
+    """The PDG id of the neutrino that a W gives with this lepton."""
     return -(lepton + np.sign(lepton))
 
 
@@ -42,7 +43,7 @@ def has_flavours(columns: Columns, names: Sequence[str]) -> bool:
 def quark_ids(
     columns: Columns, names: Sequence[str], state: FinalState | None, leptons: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    """For partons; ``JET`` where nothing gives the flavour."""
+    """The PDG ids of partons, with ``JET`` where neither the table nor the final state gives the flavour."""
     if has_flavours(columns, names):
         return [read_pdg(columns, name) for name in names]
     if state is None:
@@ -57,7 +58,7 @@ def quark_ids(
 
 
 def jet_ids(n_jets: int, n_leptons: int, state: FinalState | None) -> list[np.ndarray]:
-    """Real jets carry no flavour, but ``j`` only exists for W decays: beside two leptons they need the state's."""
+    """The ids of real jets. ``JET`` stands for a W's quark, so jets beside two leptons take the final state's ids."""
     if n_leptons < 2 or state is None:
         return [np.array(JET)] * n_jets
     return [np.array(state.particles[i]) for i in state.jets]
@@ -83,7 +84,7 @@ def _stated_lepton(columns: Columns, name: str, sign: np.ndarray | None) -> np.n
     columns.refuse((name, "pdg"), ~np.isin(np.abs(pdg), (11, 13, 15)), pdg, "which is no charged lepton's PDG id")
     if sign is None:
         return pdg
-    if (pdg > 0).all() and (sign > 0).any():  # the column gives the flavour alone
+    if (pdg > 0).all() and (sign > 0).any():  # The column gives the flavour alone.
         return sign * pdg
     columns.refuse((name, "pdg"), sign * pdg < 0, pdg, "which contradicts the charge (13 is a negative muon)")
     return pdg

@@ -15,13 +15,13 @@ from wzfit.events.readers.text import MIN_PIECE, blocks, check_stretch
 _OPENING = re.compile(r"<(header|init|/?event|/LesHouchesEvents)(?:\s[^<>]*|/)?>|(<!--|#)")
 _CLOSING = {tag: re.compile(rf"</{tag}[ \t]*>") for tag in ("header", "init", "event")}
 _CLOSING |= {"<!--": re.compile("-->"), "#": re.compile("$", re.MULTILINE)}
-_UNFINISHED_TAG = re.compile(r"<(?:init|event)\s[^<>]{0,1000}\Z")  # its attributes go on in the next piece
+_UNFINISHED_TAG = re.compile(r"<(?:init|event)\s[^<>]{0,1000}\Z")  # Its attributes go on in the next piece.
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|#[^\n]*", re.DOTALL)
 _NUMBERS = re.compile(r"^[ \t]*([-+]?\.?\d.*)", re.MULTILINE)
 
 
 def lhe_blocks(path: Path) -> Generator[tuple[str, str]]:
-    """(tag, content) in the file's order. A comment's tag is its opening, and other text has the tag ``""``."""
+    """Each block's tag and content, in order. A comment's tag is its opening, and other text has an empty tag."""
     pieces = blocks(path)
     text, position, since_event = "", 0, 0
     while True:
@@ -53,7 +53,7 @@ def rows_of_numbers(content: str) -> list[list[str]]:
     """The lines that open ``<init>`` or ``<event>``, up to the first tag, without comments, blank lines and rules."""
     if "#" in content or "<!--" in content:
         content = _COMMENT.sub("", content)
-    numbers = content.partition("<")[0].replace("D", "e").replace("d", "e")  # Fortran's exponents
+    numbers = content.partition("<")[0].replace("D", "e").replace("d", "e")  # Fortran writes 1.0D+2.
     return [line.split() for line in _NUMBERS.findall(numbers)]
 
 

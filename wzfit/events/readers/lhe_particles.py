@@ -11,27 +11,29 @@ from wzfit.events.reading import how_to_trust
 
 BEAM, INCOMING, OUTGOING, RESONANCE = -9, -1, 1, 2
 N_FIELDS = 13
-SOFT = 0.1  # GeV
+SOFT = 0.1  # Photons below this energy in GeV are too soft to matter.
 # A cone of 0.1 rad is 1/400 of the sphere, so ISR puts a photon beside a fermion in well under 1% of the events.
 MAX_COLLINEAR_SHARE = 0.02
 
 
-class Particle(NamedTuple):
+class LheParticle(NamedTuple):
+    """One line of an event. ``mother`` is a position from 1, and ``momentum`` is (E, px, py, pz)."""
+
     id: int
     status: int
-    mother: int  # its position, from 1
-    momentum: list[float]  # E, px, py, pz
+    mother: int
+    momentum: list[float]
 
 
-def particles_of(rows: list[list[str]], n: int) -> list[Particle]:
-    """Any text may follow the ``n`` particles, but no further particle."""
+def particles_of(rows: list[list[str]], n: int) -> list[LheParticle]:
+    """The event's ``n`` particles. Any text may follow them, but no further particle."""
     listed = len(rows) if len(rows) <= n else n + sum(len(row) == N_FIELDS for row in rows[n:])
     if listed != n:
         raise ValueError(f"it announces {n} particles and lists {listed}")
     if any(len(row) < N_FIELDS for row in rows[:n]):
         raise IndexError
     return [
-        Particle(int(row[0]), int(row[1]), int(row[2]), [float(row[9]), float(row[6]), float(row[7]), float(row[8])])
+        LheParticle(int(row[0]), int(row[1]), int(row[2]), [float(row[9]), float(row[6]), float(row[7]), float(row[8])])
         for row in rows[:n]
     ]
 
@@ -42,8 +44,8 @@ class Photons:
     def __init__(self) -> None:
         self.n_events = self._n_recombined = self._n_collinear = 0
 
-    def recombine(self, particles: list[Particle], fermions: list[Particle]) -> None:
-        """Changes the momenta of ``fermions``."""
+    def recombine(self, particles: list[LheParticle], fermions: list[LheParticle]) -> None:
+        """Add each photon of a decay to the nearest charged fermion of that decay, changing ``fermions`` in place."""
         photons = [p for p in particles if p.id == PHOTON and p.status == OUTGOING]
         if not photons:
             return
@@ -58,10 +60,11 @@ class Photons:
             elif photon.momentum[0] > SOFT:
                 collinear |= any(_cos_between(p, photon) > math.cos(DRESSING_ANGLE) for p in charged)
         self.n_events += 1
-        self._n_collinear += collinear
+        if collinear:
+            self._n_collinear += 1
 
     def notes(self, n_kept: int, trusted: bool) -> list[str]:
-        """Refuses final-state radiation that the record does not mark, since taking it as ISR lowers M_W."""
+        """What became of the photons. Unmarked final-state radiation is refused, since as ISR it would lower M_W."""
         by_chance = MAX_COLLINEAR_SHARE * n_kept
         if self._n_collinear > by_chance + 5 * math.sqrt(by_chance) + 2 and not trusted:
             raise ValueError(
@@ -71,9 +74,11 @@ class Photons:
             )
         if self._n_recombined:
             return [f"{self._n_recombined} photons from decays were added to their fermions; any others are ISR."]
-        return [f"{self.n_events} events list photons, taken as unseen initial-state radiation."] * bool(self.n_events)
+        if self.n_events:
+            return [f"{self.n_events} events list photons, taken as unseen initial-state radiation."]
+        return []
 
 
-def _cos_between(a: Particle, b: Particle) -> float:
+def _cos_between(a: LheParticle, b: LheParticle) -> float:
     p, q = a.momentum[1:], b.momentum[1:]
     return (p[0] * q[0] + p[1] * q[1] + p[2] * q[2]) / (math.hypot(*p) * math.hypot(*q) or math.inf)

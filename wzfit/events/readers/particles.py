@@ -1,4 +1,4 @@
-"""One particle's four-momentum from whichever components a table gives."""
+"""Builds one particle's four-momentum from whichever components a table gives."""
 
 from __future__ import annotations
 
@@ -12,13 +12,17 @@ from wzfit.events.readers.columns import Columns, Key
 from wzfit.events.reading import Reading
 
 _DIRECTIONS = (("px", "py", "pz"), ("cos", "phi"), ("theta", "phi"), ("eta", "phi"))
-_NEGATIVE_MASS = 0.005  # of the momentum: ROOT gives a negative mass where rounding makes a vector space-like
-_ROUNDING = 0.01  # π written as 3.15 is still in radians
+# ROOT gives a negative mass where rounding makes a vector space-like. It may be this fraction of the momentum.
+_NEGATIVE_MASS = 0.005
+_ROUNDING = 0.01  # π written as 3.15 is still in radians.
 
 
 @dataclass(frozen=True)
-class Particle:
-    """``momentum`` is None if the table gives a direction alone, and ``angles`` (cos θ, φ) if it gives px, py, pz."""
+class TableParticle:
+    """One lepton or jet in all of a table's events.
+
+    ``momentum`` is None if the table gives a direction alone. ``angles`` is (cos θ, φ), or None if it gives px, py, pz.
+    """
 
     momentum: np.ndarray | None
     angles: tuple[np.ndarray, np.ndarray] | None
@@ -29,8 +33,8 @@ class Particle:
         assert self.momentum is not None
         return cos_and_phi(self.momentum)
 
-    def in_beam_frame(self, reading: Reading) -> Particle:
-        """A direction alone is taken as that of a massless particle."""
+    def in_beam_frame(self, reading: Reading) -> TableParticle:
+        """The particle as head-on beams see it. A direction alone is taken as that of a massless particle."""
         if not needs_frame_change(reading):
             return self
         p = self.momentum
@@ -38,7 +42,7 @@ class Particle:
             axis = unit_vector(*self.direction())
             p = four_vector(np.ones(len(axis)), axis)
         p = to_beam_frame(p, reading)
-        return Particle(None if self.momentum is None else p, None if self.angles is None else cos_and_phi(p))
+        return TableParticle(None if self.momentum is None else p, None if self.angles is None else cos_and_phi(p))
 
 
 def needs_frame_change(reading: Reading) -> bool:
@@ -46,16 +50,19 @@ def needs_frame_change(reading: Reading) -> bool:
 
 
 def to_beam_frame(p: np.ndarray, reading: Reading) -> np.ndarray:
-    """From a table's frame to that of head-on beams with the electron along +z."""
+    """Take momenta from a table's frame to that of head-on beams with the electron along +z."""
     p = head_on(p, reading.assumed_crossing_angle) if reading.assumed_crossing_angle else p
     return turned(p) if reading.electron_beam == "-z" else p
 
 
 def is_present(columns: Columns, name: str) -> bool:
+    """Whether the table has any component of this object's direction."""
     return any((name, component) in columns for components in _DIRECTIONS for component in components)
 
 
-def read_particle(columns: Columns, name: str) -> Particle:
+def read_particle(columns: Columns, name: str) -> TableParticle:
+    """The object ``name``, from the first complete set of components that the table has."""
+
     def first_of(*options: tuple[str, ...]) -> tuple[str, ...]:
         """The first option that the table has, unless the user mapped the columns of another."""
         complete = [option for option in options if all((name, c) in columns for c in option)]
@@ -73,7 +80,7 @@ def read_particle(columns: Columns, name: str) -> Particle:
     else:
         angles = cos, phi = _cos_theta(columns, (name, direction[0])), read_phi(columns, (name, "phi"))
         if not (given := first_of(("p",), ("pt",)) or first_of(("e",))):
-            return Particle(None, angles)
+            return TableParticle(None, angles)
         size = columns[name, given[0]]
         columns.refuse((name, given[0]), size <= 0, size, "but must be positive")
         if given == ("pt",):
@@ -90,7 +97,7 @@ def read_particle(columns: Columns, name: str) -> Particle:
     else:
         size = np.sqrt(dot(vector, vector))
         energy = np.hypot(size, _mass(columns, name, size)) if (name, "m") in columns else size
-    return Particle(four_vector(energy, vector), angles)
+    return TableParticle(four_vector(energy, vector), angles)
 
 
 def read_cos(columns: Columns, key: Key) -> np.ndarray:

@@ -11,9 +11,9 @@ from wzfit.events.readers.record import PHOTON
 from wzfit.events.stated import RunCardSelection, concerns
 from wzfit.physics.final_state import ELECTRON, FinalState
 
-ISR_ALPHA = 0.007562397  # a constant in MadGraph's source, whatever the parameter card says
+ISR_ALPHA = 0.007562397  # This is a constant in MadGraph's source, whatever the parameter card says.
 _ISR_ONLY = "isronlyll"
-# The entries with each quantity's lower and upper limit. A lower limit is off at 0, and an upper one if negative.
+# These entries hold each quantity's lower and upper limit. A lower limit is off at 0, and an upper one if negative.
 _SELECTION = {
     "pt_l": (("ptl",), "ptlmax"),
     "leading_pt_l": (("ptl1min", "xptl"), "ptl1max"),
@@ -25,7 +25,7 @@ _SELECTION = {
     "delta_r_jj": (("drjj",), "drjjmax"),
     "mass_ll": (("mmll",), "mmllmax"),
 }
-# Cuts on what no variable set measures, by the particles that they need.
+# These entries cut on what no variable set measures. They are listed by the particles that they need.
 _UNMEASURED = {
     "any": r"dsqrt_shat(max)?",
     "jet": r"x?ptj(max)?|ej(max)?|mmjj(max)?|ptj[1-4]m(in|ax)|(htj|iht|ht[2-4])m(in|ax)|xetamin|deltaeta"
@@ -48,13 +48,13 @@ class RunCard:
         self._pairs = [[state.particles[i] for i in state.leptons] for state in states if len(state.leptons) == 2]
 
     def inputs(self) -> dict[str, Any]:
-        """What belongs in ``Events.header``."""
+        """The settings of ISR that a fit may take over, for ``Events.header``."""
         if self._has_isr:
             return {} if any(self._other_beams()) else {"isr_alpha": ISR_ALPHA}
         return {"isr": False} if "lpp1" in self._entries else {}
 
     def stated(self, electron_first: bool) -> dict[str, Any]:
-        """What belongs in ``Events.stated``."""
+        """The cuts and beams that a fit must use, for ``Events.stated``."""
         stated = {name: value for name, value in self.inputs().items() if name == "isr"}
         for beam, name in enumerate(("electron", "positron") if electron_first else ("positron", "electron"), 1):
             if (percent := self._number(f"polbeam{beam}")) is not None:
@@ -66,7 +66,7 @@ class RunCard:
         if not self._has_isr and (self._is_on("el") or self._is_on("elmax")):
             cuts["E_l"] = (self._lower("el"), self._upper("elmax"))
         limits = {name: (max(map(self._lower, low)), self._upper(up)) for name, (low, up) in _SELECTION.items()}
-        if not all(a == -b for a, b in self._pairs):  # mmll cuts leptons of one flavour only
+        if not all(a == -b for a, b in self._pairs):  # The entry mmll cuts leptons of one flavour only.
             del limits["mass_ll"]
         if cuts := {name: cut for name, cut in cuts.items() if self._concerns(name)}:
             stated["cuts"] = cuts
@@ -85,7 +85,7 @@ class RunCard:
             "photon": PHOTON in ids,
         }
         patterns = [pattern for kind, pattern in _UNMEASURED.items() if present[kind]]
-        if self._has_isr and self._concerns("E_l"):  # MadGraph cuts energies in the rest frame of the four fermions
+        if self._has_isr and self._concerns("E_l"):  # MadGraph cuts energies in the rest frame of the four fermions.
             patterns.append("el(max)?")
         if {a == -b for a, b in self._pairs} == {True, False}:
             patterns.append("mmll(max)?")
@@ -93,9 +93,11 @@ class RunCard:
         for name, value in self._entries.items():
             if name.endswith(("_min_pdg", "_max_pdg")) and ids & set(map(int, re.findall(r"\b(\d{1,9})\s*:", value))):
                 names.append(name)
-        names += ["custom_fcts"] * (self._entries.get("custom_fcts", "") not in ("", "[]", "None"))
+        if self._entries.get("custom_fcts", "") not in ("", "[]", "None"):
+            names.append("custom_fcts")
         # A decay chain keeps each W within bwcutoff widths, of about 2 GeV, of its mass.
-        names += ["bwcutoff"] * (has_decay_chains and 2 * (self._number("bwcutoff") or math.inf) < sqrt_s)
+        if has_decay_chains and 2 * (self._number("bwcutoff") or math.inf) < sqrt_s:
+            names.append("bwcutoff")
         return [f"{name} = {self._entries[name]}" for name in names] + list(self._other_beams())
 
     def _other_beams(self) -> Iterator[str]:
@@ -120,7 +122,7 @@ class RunCard:
         return max(self._number(name) or 0.0, 0.0)
 
     def _upper(self, name: str) -> float:
-        """Old cards switch an upper limit off with 1d5."""
+        """An upper limit, or infinity if it is off. Old cards switch it off with 1d5."""
         value = self._number(name)
         return math.inf if value is None or not 0 <= value < 1e5 else value
 

@@ -1,4 +1,4 @@
-"""From a table with one row for each event to a ``RawEvents``."""
+"""Reads a table with one row for each event."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from wzfit.events.jets import are_massive
 from wzfit.events.raw import RawEvents
 from wzfit.events.readers import identities
 from wzfit.events.readers.columns import ANGLES, Columns, Table
-from wzfit.events.readers.particles import Particle, is_present, needs_frame_change, read_cos, read_particle, read_phi
+from wzfit.events.readers.particles import TableParticle, is_present, needs_frame_change, read_cos, read_particle, read_phi
 from wzfit.events.reading import Reading
 from wzfit.physics.final_state import FinalState
 
 
 def read_table(table: Table, reading: Reading) -> RawEvents:
+    """The table's events, in the frame where the beams meet head-on with the electron along +z."""
     columns = Columns(table, reading.columns)
     state = reading.final_state
     observables = _event_observables(columns)
@@ -60,7 +61,7 @@ def read_table(table: Table, reading: Reading) -> RawEvents:
         n_read=n,
         index=np.arange(1, n + 1),
         ids=ids,
-        from_w=(ids[:, 2] + ids[:, 3]) % 2 == 1,  # the last two quarks are an up and a down type
+        from_w=(ids[:, 2] + ids[:, 3]) % 2 == 1,  # The last two quarks are an up type and a down type.
         weights=columns["", "weight"] if weighted else np.ones(n),
         momenta=momenta,
         given=np.isfinite(momenta[0, :, 0]),
@@ -71,7 +72,7 @@ def read_table(table: Table, reading: Reading) -> RawEvents:
         sqrt_s=_stated_energy(columns),
         notes=notes,
     )
-    if real_jets and leptons:  # where quarks have showered, leptons have radiated
+    if real_jets and leptons:  # Where quarks have showered, leptons have radiated.
         names = [columns.name((leptons[0], part)) for part in ("px", "phi") if (leptons[0], part) in columns]
         raw.stated["fsr"] = "bare" if any("bare" in name.lower() for name in names) else "dressed"
     raw.count_commented_out(table.n_commented_out)
@@ -79,9 +80,11 @@ def read_table(table: Table, reading: Reading) -> RawEvents:
 
 
 def _in_beam_frame(
-    particles: dict[str, Particle], observables: dict[str, np.ndarray], quarks: list[str], reading: Reading
-) -> tuple[dict[str, Particle], dict[str, np.ndarray]]:
-    def hadronic_energy(particles: dict[str, Particle]) -> np.ndarray:
+    particles: dict[str, TableParticle], observables: dict[str, np.ndarray], quarks: list[str], reading: Reading
+) -> tuple[dict[str, TableParticle], dict[str, np.ndarray]]:
+    """The particles and E_h, after the crossing angle and the beams' direction have been undone."""
+
+    def hadronic_energy(particles: dict[str, TableParticle]) -> np.ndarray:
         energies = [p[:, 0] for name in quarks if (p := particles[name].momentum) is not None]
         if not 0 < len(energies) == len(quarks):
             raise ValueError(
@@ -127,7 +130,7 @@ def _layout(columns: Columns, state: FinalState | None, has_angles: bool) -> tup
     return leptons, quarks
 
 
-def _are_massive(jets: list[Particle | None]) -> bool:
+def _are_massive(jets: list[TableParticle | None]) -> bool:
     given = [jet.momentum for jet in jets if jet is not None and jet.momentum is not None]
     momenta = [p[:: 1 + len(p) // MAX_TESTED] for p in given]
     return 0 < len(momenta) == len(jets) and are_massive(np.stack(momenta, axis=1))
@@ -140,7 +143,7 @@ def _event_observables(columns: Columns) -> dict[str, np.ndarray]:
     return found
 
 
-def _lepton_observables(leptons: dict[str, Particle], ids: np.ndarray) -> dict[str, np.ndarray]:
+def _lepton_observables(leptons: dict[str, TableParticle], ids: np.ndarray) -> dict[str, np.ndarray]:
     values = []
     for name, lepton in leptons.items():
         if lepton.momentum is None:
@@ -149,13 +152,13 @@ def _lepton_observables(leptons: dict[str, Particle], ids: np.ndarray) -> dict[s
             values.append(np.stack([lepton.momentum[:, 0], *lepton.angles]))
     if len(values) < len(leptons):
         return {}
-    if len(values) == 2:  # l1 is the negative lepton
+    if len(values) == 2:  # The negative lepton is l1.
         values = [np.where(ids[:, 0] > 0, *values), np.where(ids[:, 0] > 0, *values[::-1])]
     labels = ["l"] if len(values) == 1 else ["l1", "l2"]
     return {f"{x}_{labels[k]}": v[i] for k, v in enumerate(values) for i, x in enumerate(("E", "cos", "phi"))}
 
 
-def _jet_observables(jets: list[Particle]) -> dict[str, np.ndarray]:
+def _jet_observables(jets: list[TableParticle]) -> dict[str, np.ndarray]:
     if all(jet.angles is None for jet in jets):
         return {}
     directions = (zip(("cos", "phi"), jet.direction(), strict=True) for jet in jets)

@@ -1,4 +1,4 @@
-"""Text files, gzipped or not, read piece by piece within fixed limits."""
+"""Reads text files, gzipped or not, piece by piece within fixed limits."""
 
 from __future__ import annotations
 
@@ -8,17 +8,16 @@ import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 BLOCK = 2**16
 MAX_LINE = 2**20
-MAX_STRETCH = 2**25  # characters of a header, of one event, or of what lies between two events
-MIN_PIECE = 32  # what a shorter line or comment counts as, since each takes time
+MAX_STRETCH = 2**25  # A header, one event, or what lies between two events may have this many characters.
+MIN_PIECE = 32  # A shorter line or comment counts as this long, since each takes time.
 
 
 @contextmanager
-def open_binary(path: Path) -> Iterator[Any]:
-    """The content shows whether a file is gzipped, since downloads are often unpacked and keep their names."""
+def open_binary(path: Path) -> Iterator[gzip.GzipFile | io.BufferedReader]:
+    """Open a file, and unpack it if its content is gzipped. Downloads are often unpacked and keep their names."""
     with path.open("rb") as raw:
         try:
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
@@ -27,7 +26,7 @@ def open_binary(path: Path) -> Iterator[Any]:
 
 
 def blocks(path: Path) -> Generator[str]:
-    """Whole lines with Unix line ends. Bytes that are not UTF-8 are replaced: they cannot be part of a number."""
+    """The text in blocks of whole lines. Bytes that are not UTF-8 cannot be part of a number, and are replaced."""
     with open_binary(path) as binary, io.TextIOWrapper(binary, encoding="utf-8-sig", errors="replace") as file:
         if b"\0" in binary.peek(8)[:8]:
             raise ValueError("the file is not UTF-8 text, but UTF-16 or binary. Save it as UTF-8.")
@@ -39,12 +38,13 @@ def blocks(path: Path) -> Generator[str]:
 
 
 def lines(path: Path) -> Generator[str]:
-    """Without their ends."""
+    """The file's lines, without their line ends."""
     for block in blocks(path):
         yield from block.removesuffix("\n").split("\n")
 
 
 def check_stretch(size: int) -> None:
+    """Refuse a file in which this many characters have passed without a new event."""
     if size > MAX_STRETCH:
         raise ValueError(
             f"a header, an event or the text between two events exceeds the limit of {MAX_STRETCH >> 20} MB or "

@@ -11,10 +11,10 @@ from wzfit.events.readers.columns import is_recognised, simplified
 from wzfit.events.readers.text import MAX_LINE, MIN_PIECE, check_stretch
 
 SEPARATORS = (",", ";", "\t", "|", " ")
-HEADER_LINES = 100  # how far down the header may be
+HEADER_LINES = 100  # The header may be this far down.
 _NUMBER = re.compile(r"\W{0,3}\d")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]{3,8}[!?])")
-_NO_CONTENT = ' \t,;|"-=+_:'  # empty cells and rules
+_NO_CONTENT = ' \t,;|"-=+_:'  # Empty cells and ruled lines are made of these.
 
 
 class Rows:
@@ -34,16 +34,17 @@ class Rows:
         self._lines = enumerate(itertools.chain(top[n_above + 1 :], lines), n_above + 2)
 
     def __iter__(self) -> Iterator[str]:
-        n_rows = n_labelled = first_labelled = since_row = 0  # a labelled row's first cell starts with #
+        n_rows = n_labelled = first_labelled = since_row = 0  # A labelled row's first cell starts with #.
         for number, line in self._lines:
-            if '"' in line or not line.lstrip("- ")[:1].isdigit():  # all but the usual row
+            if '"' in line or not line.lstrip("- ")[:1].isdigit():  # The usual row needs no closer look.
                 if line.lstrip().startswith("#") and not _SPREADSHEET_ERROR.match(line.lstrip()):
                     is_event = self._is_labelled_row(line)
-                    n_labelled, first_labelled = n_labelled + is_event, first_labelled or number * is_event
+                    if is_event:
+                        n_labelled, first_labelled = n_labelled + 1, first_labelled or number
                 else:
                     line = self._whole_row(number, line) if '"' in line else line
                     is_event = bool(line.strip(_NO_CONTENT)) and line != self._header
-                    is_event = is_event and (n_rows > 0 or self._n_numbers(line) > 0)  # units may follow the names
+                    is_event = is_event and (n_rows > 0 or self._n_numbers(line) > 0)  # Units may follow the names.
                 if not is_event:
                     check_stretch(since_row := since_row + max(len(line), MIN_PIECE))
                     continue
@@ -56,11 +57,16 @@ class Rows:
             yield line
 
     def _is_labelled_row(self, line: str) -> bool:
-        """Where the first column must hold a number, a row that starts with # is commented out, and is counted."""
+        """Whether a line that starts with # is an event.
+
+        Where the first column must hold a number, such a row is commented out, and is counted as that.
+        """
         if not self._looks_like_row(line.lstrip("# \t")):
             return False
-        self.n_commented_out += self._is_known(self.names[0])
-        return not self._is_known(self.names[0])
+        if self._is_known(self.names[0]):
+            self.n_commented_out += 1
+            return False
+        return True
 
     def _find_header(self, top: list[str]) -> tuple[int, str, list[str]]:
         """The line and the separator that give the most known names, so that a title is passed over."""
@@ -80,7 +86,7 @@ class Rows:
         return best
 
     def _whole_row(self, number: int, line: str) -> str:
-        """A quoted cell may run over several lines, but must not swallow other rows or cells."""
+        """The row that starts with this line. A quoted cell may span lines, but must not swallow rows or cells."""
         cells = _split(line + "\n", self.separator)
         if not (cells and cells[-1].endswith("\n")):
             if len(cells) < len(self.names) <= len(_split(line.replace('"', ""), self.separator)):
@@ -109,5 +115,5 @@ class Rows:
 def _split(line: str, separator: str) -> list[str]:
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:  # a cell too long to be a name or a number
+    except csv.Error:  # A cell is too long to be a name or a number.
         return []

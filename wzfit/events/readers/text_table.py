@@ -1,4 +1,4 @@
-"""CSV and its relatives, as people and spreadsheets save them."""
+"""Reads CSV and its relatives, as people and spreadsheets save them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,18 +18,22 @@ from wzfit.events.readers.text import lines
 from wzfit.events.readers.text_rows import Rows
 from wzfit.events.reading import Reading
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 CHUNK = 20_000
 _GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 
 @contextmanager
 def open_text(path: Path, reading: Reading) -> Iterator[Table]:
+    """The file as a table, up to ``reading.max_events`` rows."""
     import pandas as pd
 
     with closing(lines(path)) as text:
         rows = Rows(text, reading.columns.values())
         wanted = itertools.islice(rows, reading.max_events)
-        chunks: list[Any] = []
+        chunks: list[pd.DataFrame] = []
         while chunk := list(itertools.islice(wanted, CHUNK)):
             chunks.append(_parse(chunk, rows.separator, len(rows.names), first=CHUNK * len(chunks) + 1))
     if not chunks:
@@ -38,7 +42,8 @@ def open_text(path: Path, reading: Reading) -> Iterator[Table]:
     yield Table(rows.names, lambda name: _numbers(frame[rows.names.index(name)], name), rows.n_commented_out)
 
 
-def _parse(rows: list[str], separator: str, n_columns: int, first: int) -> Any:
+def _parse(rows: list[str], separator: str, n_columns: int, first: int) -> pd.DataFrame:
+    """The cells of these rows, of which the first is event number ``first``."""
     import pandas as pd
 
     place = f"among events {first} to {first + len(rows) - 1}"
@@ -66,7 +71,8 @@ def _parse(rows: list[str], separator: str, n_columns: int, first: int) -> Any:
     return frame
 
 
-def _numbers(column: Any, name: str) -> np.ndarray:
+def _numbers(column: pd.Series, name: str) -> np.ndarray:
+    """The column as numbers. A comma marks decimals, unless it might as well mark thousands."""
     import pandas as pd
 
     if pd.api.types.is_numeric_dtype(column):
