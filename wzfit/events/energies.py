@@ -170,9 +170,9 @@ def _are_several(energies: np.ndarray, beam_energies: np.ndarray) -> bool:
     difference = beam_energies[:, 0] - beam_energies[:, 1]
     if _rms(difference) > same:
         # Spread and beamstrahlung widen the beams' sum and their difference alike, but for a few events in which
-        # both beams lose much.
+        # both beams lose much. The margin is for a piece that joins the two ends of files sorted by √s.
         sums = np.sort(beam_energies.sum(axis=1))[3:]
-        return n >= ENOUGH_EVENTS and bool(sums.std() > (1.5 + 8 / np.sqrt(n)) * _rms(difference))
+        return n >= ENOUGH_EVENTS and bool(sums.std() > (2.5 + 8 / np.sqrt(n)) * _rms(difference))
     # The beams are in their rest frame. A spread repeats no value, and leaves no wide gap.
     ordered = np.sort(energies)
     gaps = np.diff(ordered)

@@ -9,7 +9,14 @@ from wzfit.events.jets import are_massive
 from wzfit.events.raw import RawEvents
 from wzfit.events.readers import identities
 from wzfit.events.readers.columns import ANGLES, Columns, Table
-from wzfit.events.readers.particles import TableParticle, is_present, needs_frame_change, read_cos, read_particle, read_phi
+from wzfit.events.readers.particles import (
+    TableParticle,
+    is_present,
+    needs_frame_change,
+    read_cos,
+    read_particle,
+    read_phi,
+)
 from wzfit.events.reading import Reading
 from wzfit.physics.final_state import FinalState
 
