@@ -119,7 +119,7 @@ def test_format_1_is_parsed(tmp_path):
         "m_w": 80.23, "gamma_w": 2.0337, "dg1z": 0.1, "lambda_gamma": -1e-5, "coupling_scheme": "lep",
         "width_convention": "fixed", "m_z": 91.1888, "gamma_z": 2.4974, "g_f": 1.16639e-5, "alpha_s": 0.12,
         "diagrams": "CC03", "tree_level": True, "isr": True, "isr_alpha": 0.007562397, "beam_spread": 0,
-        "min_pair_mass": 10, "one_loop": False,
+        "min_pair_mass": 10, "one_loop": False, "fixed_branching": False,
     }  # fmt: skip
     assert events.stated == {"cuts": {"E_l": (20, np.inf)}, "polarisation_electron": 0, "polarisation_positron": 0}
     with pytest.raises(ValueError, match="block of the header is damaged"):

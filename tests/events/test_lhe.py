@@ -32,7 +32,7 @@ def test_madgraph_events_and_header():
     assert (events.sqrt_s, events.n_read, len(events), sum(counts), events.skipped) == (190, 1600, 1600, 1600, {})
     assert events.header == pytest.approx(
         {"m_w": 80.23, "gamma_w": 2.0337, "m_z": 91.1888, "gamma_z": 2.4974, "g_f": 1.16639e-5}
-        | {"isr_alpha": 0.007562397}
+        | {"isr_alpha": 0.007562397, "fixed_branching": False}
     )
     assert events.stated == {"polarisation_electron": 0, "polarisation_positron": 0}
     assert repr(events) == "<Events: 1600 at 190 GeV, 'mu- vm~ u d~' (1600)>"

@@ -9,7 +9,7 @@ import pytest
 import uproot
 import vector
 
-from wzfit.selection import gathering, is_detector_file, select
+from wzfit.selection import is_detector_file, select, sources
 from wzfit.selection.particles import Particles
 from wzfit.selection.truth import hard_fermions
 
@@ -96,7 +96,7 @@ def slim():
 
 @pytest.mark.parametrize("kind", ["dict", "awkward", "parquet", "flat parquet", "tree", "rntuple"])
 def test_jagged_collections(slim, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(gathering, "CHUNK", 250)
+    monkeypatch.setattr(sources, "PIECE", 250)
     source = ntuple() if kind == "dict" else ak.Array(ntuple())
     if kind.endswith("parquet"):
         events, source = source if kind == "parquet" else ak.Array(flat(ntuple())), tmp_path / "events [1].parquet"
@@ -115,7 +115,7 @@ def test_jagged_collections(slim, kind, tmp_path, monkeypatch):
 
 
 def test_files_follow_one_another_up_to_max_events(slim, tmp_path, monkeypatch):
-    monkeypatch.setattr(gathering, "CHUNK", 150)
+    monkeypatch.setattr(sources, "PIECE", 150)
     columns = ak.Array(flat(ntuple()) | {"weight": np.arange(N) % 3 + 0.5})
     paths = [tmp_path / f"{k}.parquet" for k in range(3)]
     for path, part in zip(paths, (columns[:200], columns[200:], columns), strict=True):
@@ -266,7 +266,7 @@ def with_lepton_in_jets():
     [
         (lambda: WW, {"sqrt_s": None}, "ww_240.root: the collision energy is not stated.*around 240"),
         (lambda: WW, {"sqrt_s": 190}, "its beams have sqrt_s = 2.*190 GeV was given"),
-        (lambda: STOCK, {"sqrt_s": 240.1}, "its beams have sqrt_s = 240 GeV"),
+        (lambda: STOCK, {"sqrt_s": 240.1}, "it states sqrt_s = 240 GeV"),
         (lambda: without("truth"), {"sqrt_s": 365}, "point to sqrt_s = 2.*not 365"),
         (lambda: moved(ntuple(), boosted_along_z), {}, "the beams have 1[45].* and 9[56].* GeV"),
         (with_lepton_in_jets, {}, "no lepton or photon is also in a jet"),

@@ -50,7 +50,7 @@ def agreed_energy(stated: float | None, known: float | None, reading: Reading) -
     if not SQRT_S_RANGE[0] <= energy <= SQRT_S_RANGE[1]:
         raise ValueError("sqrt_s must be in GeV, between {:g} and {:g}; got {:g}.".format(*SQRT_S_RANGE, energy))
     if stated is not None and abs(stated - energy) > SAME_ENERGY * energy and not _is_trusted(reading):
-        raise ValueError(f"its beams have sqrt_s = {stated:.8g} GeV, but {_origin(energy, reading)}.")
+        raise ValueError(f"it states sqrt_s = {stated:.8g} GeV, but {_origin(energy, reading)}.")
     return float(energy)
 
 
