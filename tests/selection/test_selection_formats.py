@@ -217,7 +217,7 @@ def test_reconstructed_edm4hep(identity, leptons, tmp_path):
         file.mktree("metadata", {"version": "int32"})
     found = select(path, sqrt_s=240)
     assert_alike(found, select(FLOW, sqrt_s=240))
-    assert found.sum_of_weights == 30
+    assert found.sum_of_weights == 60  # A constant weight counts as 1.
     assert not found.truth.known.any()
     assert is_detector_file(path)
 
