@@ -99,7 +99,8 @@ def check_equal_beams(energies: np.ndarray) -> None:
     is_fixed = len(difference) > 1 and np.ptp(difference) == 0
     scatter = difference.std() if is_fixed or len(difference) >= ENOUGH_EVENTS else _rms(difference)
     # The two beams of a linear collider lose slightly different amounts to beamstrahlung.
-    check_equal_energies(*energies.mean(axis=0), allowance=scatter * (0.5 + 6 / np.sqrt(len(difference))))
+    electron, positron = energies.mean(axis=0)
+    check_equal_energies(electron, positron, allowance=scatter * (0.5 + 6 / np.sqrt(len(difference))))
 
 
 def check_equal_energies(electron: float, positron: float, allowance: float = 0.0) -> None:
