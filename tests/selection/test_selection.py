@@ -213,12 +213,16 @@ def test_events_for_the_fit_account_for_all_and_state_their_selection(ww):
     assert selection(across).tolist() == [False, True]
 
 
-def test_changed_cuts_go_into_the_model_or_get_a_warning():
+def test_changed_cuts_go_into_the_model_or_are_refused():
     events = some(cuts={"l_nu_qq": {"E_l": (30, 100), "abs_cos_l": (None, 0.9)}}).to_events()
     assert events.stated["cuts"] == {"E_l": (30, 100), "cos_l": (-0.9, 0.9), "cos_j": (-0.98, 0.98)}
     assert not [note for note in events.notes if "bias" in note]
-    events = some(cuts={"mu_nu_qq": {"m_jj": (70, 90)}}).to_events()
-    assert [note for note in events.notes if "(m_jj), and they may bias" in note]
+    window = {"mu_nu_qq": {"m_jj": (70, 90)}}
+    with pytest.raises(ValueError, match=r"\(m_jj\), and they may bias"):
+        some(cuts=window).to_events()
+    assert [
+        note for note in some(cuts=window, trust="cuts").to_events().notes if "m_jj" in note and "Cut flow" not in note
+    ]
     with pytest.raises(ValueError, match="can only be fitted with a simulation"):
         some(cuts={"l_nu_qq": None}).to_events()
 

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from wzfit.backend.batches import Task, anywhere, chosen_executor, in_order, is_alone
+from wzfit.backend.batches import anywhere
 from wzfit.selection.block import NO_KEY, Block
 from wzfit.selection.pieces import Piece
 
@@ -27,23 +24,11 @@ def map_blocks[Result](task: str, function: Callable[[Block], Result], pieces: S
     a block without events. The only memory that grows is that of the keys, 8 bytes for each event.
     """
     seen, nothing = _Seen(), np.empty(0, dtype=np.uint64)
-    results = on_all_cores(task, partial(_apply, function, nothing), pieces)
+    results = anywhere(task, partial(_apply, function, nothing), pieces)
     for piece, (keys, result) in zip(pieces, results, strict=True):
         is_repeat = seen.holds(keys)
         seen.add(keys[~is_repeat])
         yield _apply(function, keys[is_repeat], piece)[1] if is_repeat.any() else result
-
-
-def on_all_cores[Item, Result](
-    task: str, function: Callable[[Item], Result], items: Sequence[Item]
-) -> Iterator[Result]:
-    """``anywhere``, but without starting TensorFlow only to ask for its number of threads."""
-    if chosen_executor() or is_alone() or "tensorflow" in sys.modules:
-        yield from anywhere(task, function, items)
-        return
-    n_threads = max(int(os.environ.get("WZFIT_THREADS") or 0), 0) or os.process_cpu_count() or 1
-    with ThreadPoolExecutor(n_threads) as pool:
-        yield from in_order(task, pool, Task(function), items, len(items), in_flight=2 * n_threads)
 
 
 def _apply[Result](function: Callable[[Block], Result], earlier: np.ndarray, piece: Piece) -> tuple[np.ndarray, Result]:

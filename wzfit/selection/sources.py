@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from wzfit.backend.batches import anywhere
 from wzfit.events.reader import sources_of
 from wzfit.events.reading import Reading
 from wzfit.selection.block import FLAT, WITHOUT_TRACKS
 from wzfit.selection.flat import FlatFormat
-from wzfit.selection.mapping import on_all_cores
 from wzfit.selection.pieces import Format, Origin, Piece, SourcePiece, named
 from wzfit.selection.survey import Survey, survey
 from wzfit.selection.tables import open_table
@@ -64,7 +64,7 @@ def _surveys(sources: Sequence[Any], reading: Reading) -> list[Survey]:
     for position, source in enumerate(sources):
         if sqrt_s is not None and n_left is None and len(sources) - position > 1:
             look = partial(survey, reading=reading, known_sqrt_s=sqrt_s)
-            return surveys + list(on_all_cores("Opening files", look, sources[position:]))
+            return surveys + list(anywhere("Opening files", look, sources[position:]))
         surveys.append(survey(source, copy.replace(reading, max_events=n_left), sqrt_s))
         sqrt_s = surveys[-1].sqrt_s or sqrt_s
         if n_left is not None and not (n_left := n_left - surveys[-1].n_rows):
