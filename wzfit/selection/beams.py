@@ -68,14 +68,11 @@ def beams_in(chunk: Chunk) -> Beams:
     return Beams(np.empty((0, 2, 4)), np.empty((0, 2, 4)))
 
 
-def energy_of(beams: Beams | np.ndarray, known: float | None, reading: Reading) -> float:
+def energy_of(beams: Beams, known: float | None, reading: Reading) -> float:
     """√s in GeV, which may be ``known`` from the user or from earlier events. Call it for every piece of a source.
 
-    Beams state √s if they are the same in all events, or if the record lists the design beams before them. They may
-    also be given as a plain (m, 2, 4) array, which is empty for a source without beams.
+    Beams state √s if they are the same in all events, or if the record lists the design beams before them.
     """
-    if isinstance(beams, np.ndarray):
-        beams = Beams(beams, beams)
     forward = beams.colliding[:, 0, 3] > 0
     if forward.any() and not forward.all():
         raise ValueError("the electron runs along +z in some events and along -z in others. Read them separately.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from types import EllipsisType
 
 import numpy as np
 
@@ -52,7 +51,7 @@ class Beams:
     """The electron's and the positron's momenta, as (m, 2, 4), in the m events whose record has them.
 
     ``colliding`` has the machine's spread and beamstrahlung. ``nominal`` is what the record starts from, which is the
-    same unless it lists the design beams first. Indexing indexes ``colliding``.
+    same unless it lists the design beams first.
     """
 
     nominal: np.ndarray
@@ -60,9 +59,6 @@ class Beams:
 
     def __len__(self) -> int:
         return len(self.colliding)
-
-    def __getitem__(self, key: tuple[EllipsisType | slice | int, ...]) -> np.ndarray:
-        return self.colliding[key]
 
     @property
     def energies(self) -> np.ndarray:
