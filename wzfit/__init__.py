@@ -14,12 +14,12 @@ EXAMPLE = Path(__file__).parent / "data" / "madgraph_cc03_190.lhe.gz"  # 1,600 M
 _HOMES = {
     "Analysis": "analysis.analysis",
     "AsymptoticCalculator": "zfit_bridge.asimov",
-    "Background": "analysis.sample",
+    "Background": "analysis.background",
     "Sample": "analysis.sample",
     "Simulation": "simulation.source",
     "learn": "simulation.learning",
-    "read_learned": "simulation.file",
     "read_by_energy": "selection.reading",
+    "read_learned": "simulation.learned",
     "select": "selection",
     "from_zfit": "zfit_bridge.results",
     "read_analysis": "cli.analysis_file",
@@ -42,16 +42,25 @@ _HOMES = {
     "space": "zfit_bridge.spaces",
     "squared_amplitude": "physics.squared",
 }
+# A few methods hand out zfit objects. They reach the bridge through these names, and so import nothing from above.
+_BRIDGE = {
+    "_TemplatePDF": ("zfit_bridge.template_pdf", "TemplatePDF"),
+    "_ZfitShape": ("zfit_bridge.shape", "ZfitShape"),
+    "_to_zfit": ("zfit_bridge.export", "to_zfit"),
+}
+_RENAMED = {"Variation": ("selection.variations", "UserVariation")}
 _MODULES = {"detector": "detector", "plot": "output.plot"}
-__all__ = sorted(["EXAMPLE", *_HOMES, *_MODULES])
+__all__ = sorted(["EXAMPLE", *_HOMES, *_RENAMED, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"wzfit.{_MODULES[name]}")
-    if name not in _HOMES:
+    known = {public: (module, public) for public, module in _HOMES.items()} | _RENAMED | _BRIDGE
+    if name not in known:
         raise AttributeError(f"module 'wzfit' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"wzfit.{_HOMES[name]}"), name)
+    module, own_name = known[name]
+    return getattr(importlib.import_module(f"wzfit.{module}"), own_name)
 
 
 def __dir__() -> list[str]:

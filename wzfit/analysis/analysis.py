@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import copy
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import count
+from typing import Any
 
 import numpy as np
 
-from wzfit.analysis.analytic import merged
+import wzfit
 from wzfit.analysis.assembly import assemble
+from wzfit.analysis.distinct import check_distinct
 from wzfit.analysis.experiment import Experiment
-from wzfit.analysis.sample import Sample, check_distinct, check_distinct_selections, checked
+from wzfit.analysis.sample import Sample, checked_uncertainties
 from wzfit.statistics.parameters import names_of
 
-if TYPE_CHECKING:
-    from wzfit.zfit_bridge.export import ZfitAnalysis
-
 MOST_SAMPLES = 200
-_OF_A_SAMPLE = ("luminosity", "efficiency", "backgrounds", "simulation", "learned", "uncalibrated")
+_OF_ONE_SAMPLE = ("luminosity", "backgrounds", "simulation", "learned")
+_OF_LEARNING = ("features", "split_by", "variations")  # As common options, these pass by a sample without a simulation.
 
 
 class Analysis:
-    """What ``fit``, ``toys`` and ``forecast`` work on. Nothing is integrated before one of them runs.
+    """What ``fit``, ``toys`` and ``forecast`` work on. Nothing is integrated or learned before one of them runs.
 
     Args:
         samples: any number of ``Sample``, or of what a ``Sample`` takes as its source.
@@ -32,7 +31,7 @@ class Analysis:
         uncertainties: Gaussian errors by name. Each makes a nuisance parameter that is common to all samples, and is
             profiled: an option such as ``sqrt_s`` (in GeV), or ``luminosity`` or ``efficiency`` (relative). For a
             parameter that floats it is a constraint, which counts in its statistical error.
-        options: those of ``Model``, for each sample that does not have its own.
+        options: those of ``Sample`` and ``Model``, for each sample that does not have its own.
 
     >>> samples = [Sample(sqrt_s=e, final_state="mu- vm~ j j", luminosity=500) for e in (189, 207)]
     >>> Analysis(samples, uncertainties={"sqrt_s": 0.02})
@@ -50,14 +49,17 @@ class Analysis:
         given = list(samples) if isinstance(samples, list | tuple) else [samples]
         if not 1 <= len(given) <= MOST_SAMPLES:
             raise ValueError(f"An analysis has 1 to {MOST_SAMPLES} samples, not {len(given)}.")
-        own = {name: options.pop(name) for name in _OF_A_SAMPLE if name in options}
-        if own and any(isinstance(sample, Sample) for sample in given):
-            raise ValueError(f"{next(iter(own))} belongs to a sample. Give it to each Sample.")
-        self.samples = _named([one if isinstance(one, Sample) else Sample(one, **own) for one in given])
-        self.floating, self.uncertainties, self.options = names_of(floating), checked(uncertainties), options
-        check_distinct({repr(name): sample.events for name, sample in self.samples.items() if sample.events})
-        check_distinct_selections({repr(n): s.selected for n, s in self.samples.items() if s.selected is not None})
-        self._toy: Experiment | None = None  # the events and constraints of ``generated``
+        described = [one for one in given if isinstance(one, Sample)]
+        if described and (own := [name for name in _OF_ONE_SAMPLE if name in options]):
+            raise ValueError(f"{own[0]} belongs to a sample. Give it to each Sample.")
+        self.floating, self.uncertainties = names_of(floating), checked_uncertainties(uncertainties)
+        completed = [
+            one.changed(_for(one, described, options)) if isinstance(one, Sample) else Sample(one, **options)
+            for one in given
+        ]
+        self.samples = _named([part for sample in completed for part in sample.at_each_energy()])
+        check_distinct({repr(name): s.contents.events[0] for name, s in self.samples.items() if s.contents.events})
+        self._toy: Experiment | None = None  # This holds the events and constraints of ``generated``.
 
     @classmethod
     def of(
@@ -68,26 +70,24 @@ class Analysis:
             return cls(given, "m_w" if floating is None else floating, uncertainties=uncertainties, **options)
         if floating is None and not uncertainties and not options:
             return given
-        return given.changed(floating=floating, uncertainties=given.uncertainties | checked(uncertainties), **options)
+        return given.changed(floating, given.uncertainties | checked_uncertainties(uncertainties), **options)
 
     def changed(
         self, floating: Any = None, uncertainties: Mapping[str, float] | None = None, **options: Any
     ) -> Analysis:
         """A copy in which other parameters float, or with other ``uncertainties``, or other options in every sample."""
-        samples = [copy.copy(sample) for sample in self.samples.values()]
-        for sample in samples:
-            sample.uncalibrated = options.get("uncalibrated", sample.uncalibrated)
-            sample.options = merged(sample.options, {k: v for k, v in options.items() if k != "uncalibrated"})
-        uncertainties = self.uncertainties if uncertainties is None else uncertainties
+        samples = list(self.samples.values())
         changed = Analysis(
-            samples, self.floating if floating is None else floating, uncertainties=uncertainties, **self.options
+            [sample.changed(**_for(sample, samples, options)) for sample in samples],
+            self.floating if floating is None else floating,
+            uncertainties=self.uncertainties if uncertainties is None else uncertainties,
         )
         changed._toy = self._toy
         return changed
 
     @cached_property
     def experiment(self) -> Experiment:
-        experiment = assemble(self.samples, self.floating, self.uncertainties, self.options)
+        experiment = assemble(self.samples, self.floating, self.uncertainties)
         return experiment if self._toy is None else experiment.with_data_of(self._toy)
 
     def generated(self, seed: int) -> Analysis:
@@ -96,23 +96,30 @@ class Analysis:
         toy._toy = self.experiment.with_toy(self.experiment.draw(random), random)
         return toy
 
-    def to_zfit(self) -> ZfitAnalysis:
+    def to_zfit(self) -> Any:
         """Its ``loss``, with the ``models``, ``data``, ``constraints`` and ``parameters`` that this is made of."""
-        from wzfit.zfit_bridge.export import to_zfit  # zfit takes seconds to import, and most fits do without
-
-        return to_zfit(self.experiment.likelihood(every_table=True))
+        return wzfit._to_zfit(self.experiment.likelihood(every_table=True))
 
     def __repr__(self) -> str:
         return f"Analysis(samples={list(self.samples)}, floating={self.floating}, uncertainties={self.uncertainties})"
 
 
+def _for(sample: Sample, samples: Sequence[Sample], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The common options that concern one sample. Those that concern none stay, and are refused."""
+    if sample.is_simulated or not any(other.is_simulated for other in samples):
+        return dict(options)
+    return {name: value for name, value in options.items() if name not in _OF_LEARNING}
+
+
 def _named(samples: Sequence[Sample]) -> dict[str, Sample]:
-    """Samples that would share a default name are numbered."""
+    """A sample without a name is called by its energy, with a number if another has that name too."""
     wanted = [str(sample.name or f"{sample.sqrt_s:g} GeV") for sample in samples]
-    counts, seen, named = Counter(wanted), Counter[str](), {}
+    given = Counter(name for name, sample in zip(wanted, samples, strict=True) if sample.name)
+    if twice := [name for name, n in given.items() if n > 1]:
+        raise ValueError(f"Two samples are named {twice[0]!r}. Give each its own name.")
+    named: dict[str, Sample] = {}
     for name, sample in zip(wanted, samples, strict=True):
-        seen[name] += 1
-        if counts[name] > 1 and sample.name:
-            raise ValueError(f"Two samples are named {name!r}. Give each its own name.")
-        named[f"{name} ({seen[name]})" if counts[name] > 1 else name] = sample
+        if not sample.name and wanted.count(name) > 1:
+            name = next(label for k in count(1) if (label := f"{name} ({k})") not in {*named, *wanted})
+        named[name] = sample
     return named

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -11,27 +12,26 @@ from typing import Any
 import numpy as np
 
 from wzfit.analysis.analytic import analytic_channels
+from wzfit.analysis.distinct import refuse_shared
 from wzfit.analysis.drafts import ChannelDraft, ComponentDraft
 from wzfit.analysis.experiment import Experiment, Origin
 from wzfit.analysis.prediction import Component, Prediction
 from wzfit.analysis.sample import Sample
+from wzfit.analysis.simulated import simulated_channels, simulation_inputs
 from wzfit.model.dataset import nothing_left
 from wzfit.model.interpolation import check_floating
-from wzfit.physics.parameters import STEPS, YIELD_FACTORS
-from wzfit.statistics.parameters import PHYSICS, Parameter
+from wzfit.physics.parameters import INPUTS, PHYSICS, YIELD_FACTORS
+from wzfit.statistics.parameters import Parameter
 
 
-def assemble(
-    samples: Mapping[str, Sample],
-    floating: Sequence[str],
-    uncertainties: Mapping[str, float],
-    options: Mapping[str, Any],
-) -> Experiment:
-    """``samples`` by name. ``uncertainties`` and ``options`` are common to them."""
-    check_floating(floating, YIELD_FACTORS)
+def assemble(samples: Mapping[str, Sample], floating: Sequence[str], uncertainties: Mapping[str, float]) -> Experiment:
+    """``samples`` go by their names, and ``uncertainties`` are common to them."""
+    of_simulations = [name for sample in samples.values() for name in simulation_inputs(sample)]
+    check_floating(floating, [*YIELD_FACTORS, *of_simulations])
     for name in {*uncertainties, *(name for sample in samples.values() for name in sample.uncertainties)}:
-        if name not in (known := (*STEPS, *YIELD_FACTORS, *PHYSICS)):
+        if name not in (known := dict.fromkeys([*INPUTS, *of_simulations])):
             raise ValueError(f"There is no input {name!r} to give an uncertainty. There are: {', '.join(known)}.")
+    n_simulated = sum(sample.is_simulated for sample in samples.values())
     registry = _Registry()
     for name in sorted(floating, key=lambda name: (*PHYSICS, name).index(name)):
         registry.declare(name, name, uncertainties.get(name, math.inf), systematic=False)
@@ -40,14 +40,19 @@ def assemble(
     common = {name: [name] for name in registry.entries}
     channels, origins = [], []
     for label, sample in samples.items():
-        movers = dict(common)  # the parameters that move each option
+        moved_by = dict(common)  # the parameters that move each option
         for name, sigma in sample.uncertainties.items():
             registry.declare(f"{name}[{label}]", name, sigma, systematic=True)
-            movers[name] = [*movers.get(name, ()), f"{name}[{label}]"]
-        drafts, origin = _describer(sample)(label, sample, tuple(n for n in movers if n not in YIELD_FACTORS), options)
+            moved_by[name] = [*moved_by.get(name, ()), f"{name}[{label}]"]
+        varied = [name for name in moved_by if name not in YIELD_FACTORS]
+        if sample.is_simulated:
+            drafts, origin = simulated_channels(label, sample, varied, has_siblings=n_simulated > 1)
+        else:
+            drafts, origin = analytic_channels(label, sample, [name for name in varied if name in INPUTS])
         origins.append(origin)
         for draft in drafts:
-            channels.append((label, sample, draft, [registry.link(c, movers, sample) for c in draft.components]))
+            channels.append((label, sample, draft, [registry.link(c, moved_by, sample) for c in draft.components]))
+    _check_distinct(origins)
     if not channels:
         raise nothing_left(sum((origin.skipped for origin in origins), Counter()))
     parameters = registry.parameters()
@@ -59,7 +64,6 @@ def assemble(
             tuple(_component(c, link, parameters, sample) for c, link in zip(draft.components, links, strict=True)),
             sample.luminosity,
             draft.settings | _yield_settings(draft, sample),
-            draft.alternatives,
         )
         for label, sample, draft, links in channels
     ]
@@ -68,12 +72,9 @@ def assemble(
     return Experiment(parameters, predictions, datasets, origins, {n: s.n_events for n, s in samples.items()}, counts)
 
 
-def _describer(sample: Sample) -> Callable[..., tuple[list[ChannelDraft], Origin]]:
-    if not sample.is_simulated:
-        return analytic_channels
-    from wzfit.analysis.simulated import simulated_channels  # it needs the libraries of the files extra
-
-    return simulated_channels
+def _check_distinct(origins: Sequence[Origin]) -> None:
+    for first, second in itertools.combinations(origins, 2):
+        refuse_shared(repr(first.name), repr(second.name), int(np.isin(first.keys, second.keys).sum()))
 
 
 @dataclass
@@ -81,14 +82,14 @@ class _Entry:
     option: str
     sigma: float
     systematic: bool
-    nominals: list[float] = field(default_factory=list)  # of the option, in each component that it moves
+    nominals: list[float] = field(default_factory=list)  # The option has these values where it moves.
     parameter: Parameter | None = None
-    ranges: list[tuple[float, float]] = field(default_factory=list)  # that simulations bear, from the nominal value
+    ranges: list[tuple[float, float]] = field(default_factory=list)  # Simulations reach so far from it.
 
 
 @dataclass(frozen=True)
 class _Link:
-    movers: list[list[str]]  # for each parameter of a shape, those of the likelihood that move it
+    moved_by: list[list[str]]  # for each parameter of a shape, those of the likelihood that move it
     factors: list[str]
 
 
@@ -99,23 +100,23 @@ class _Registry:
     def declare(self, name: str, option: str, sigma: float, systematic: bool) -> None:
         self.entries.setdefault(name, _Entry(option, sigma, systematic))
 
-    def link(self, draft: ComponentDraft, movers: Mapping[str, list[str]], sample: Sample) -> _Link:
-        for parameter in draft.own_parameters:
+    def link(self, draft: ComponentDraft, moved_by: Mapping[str, list[str]], sample: Sample) -> _Link:
+        for parameter in draft.own_parameters.values():
             known = self.entries.setdefault(parameter.name, _Entry("", parameter.sigma, True, [1.0], parameter))
             if known.parameter != parameter:
                 raise ValueError(
                     f"{parameter.name!r} names two different parameters. Rename one background, or give both the same "
                     "uncertainty."
                 )
-        own = {parameter.name: [parameter.name] for parameter in draft.own_parameters}
-        link = _Link([{**movers, **own}[name] for name in draft.shape.names], [draft.factor] if draft.factor else [])
+        own = {name: [parameter.name] for name, parameter in draft.own_parameters.items()}
+        link = _Link([{**moved_by, **own}[name] for name in draft.shape.names], [draft.factor] if draft.factor else [])
         if sample.luminosity is not None and not draft.in_events:
-            link.factors.extend(name for option in YIELD_FACTORS for name in movers.get(option, ()))
-        for names, nominal in (*zip(link.movers, draft.nominal, strict=True), (link.factors, 1.0)):
+            link.factors.extend(name for option in YIELD_FACTORS for name in moved_by.get(option, ()))
+        for names, nominal in (*zip(link.moved_by, draft.nominal, strict=True), (link.factors, 1.0)):
             for name in names:
                 self.entries[name].nominals.append(float(nominal))
-        for names, option, nominal in zip(link.movers, draft.shape.names, draft.nominal, strict=True):
-            for name in names if option in draft.ranges else ():
+        for names, option, nominal in zip(link.moved_by, draft.shape.names, draft.nominal, strict=True):
+            for name in names if option in draft.ranges and option not in own else ():
                 centre = self.entries[name].nominals[0] if option in PHYSICS else nominal
                 lower, upper = ((end - centre) / len(names) for end in draft.ranges[option])
                 self.entries[name].ranges.append((lower, upper))
@@ -133,15 +134,16 @@ class _Registry:
             known = entry.parameter or Parameter.of(name, entry.option, start, lowest, entry.sigma, entry.systematic)
             if entry.ranges:
                 lower, upper = max(end for end, _ in entry.ranges), min(end for _, end in entry.ranges)
-                known = replace(known, limits=(start + lower, start + upper), limited_by_simulation=True)
+                scale = known.scale if entry.option in INPUTS else (upper - lower) / 4
+                known = replace(known, scale=scale, limits=(start + lower, start + upper), limited_by_simulation=True)
             found.append(known)
         return found
 
 
 def _component(draft: ComponentDraft, link: _Link, parameters: Sequence[Parameter], sample: Sample) -> Component:
     names = [parameter.name for parameter in parameters]
-    links = np.array([[name in movers for name in names] for movers in link.movers], dtype=float)
-    links = links.reshape(len(link.movers), len(names))
+    links = np.array([[name in moved_by for name in names] for moved_by in link.moved_by], dtype=float)
+    links = links.reshape(len(link.moved_by), len(names))
     start = np.array([parameter.start for parameter in parameters])
     # A physics parameter has one value everywhere.
     nominal = [

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from wzfit.analysis.analytic import UNCALIBRATED
 from wzfit.analysis.fit import fit
 from wzfit.analysis.goodness import Goodness, Reference, quantities, tests_against
 from wzfit.analysis.prediction import Prediction
 from wzfit.analysis.result import Calibrated, FitResult
-from wzfit.analysis.sample import check_distinct
+from wzfit.analysis.distinct import check_distinct
 from wzfit.events import Events
 from wzfit.events.clustering import MAX_COS
 from wzfit.model.model import Model
@@ -87,10 +86,10 @@ class Calibration:
         of_line = float(self.error_at(true)) / self.slope
         total = np.sqrt(error**2 + of_line**2 + (raw.total_error**2 - raw.error**2) / self.slope**2)
         tested = result.minimum_status == "ok" and (result.goodness is not None if checks is None else checks)
-        notes = [note for note in result.notes if note != UNCALIBRATED] + ([] if self.references else [_UNTESTED])
+        notes = list(result.notes) + ([] if self.references else [_UNTESTED])
         goodness = self._goodness(result.profile, true) if tested and self.references else None
         return replace(
-            result, calibrated=Calibrated(true, error, of_line, float(total)), notes=notes, goodness=goodness
+            result, calibrated=Calibrated(true, error, of_line, float(total)), notes=notes, goodness=goodness, needs_calibration=False
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from wzfit.analysis.simulated_term import SimulatedData
 from wzfit.model.dataset import Dataset
 from wzfit.model.model import Model
 from wzfit.model.shape import Shape
@@ -17,7 +18,7 @@ from wzfit.statistics.parameters import Parameter
 class ComponentDraft:
     """See ``Component``. ``nominal`` has a value for each of the shape's names.
 
-    ``own_parameters`` are those that it brings along. One of them may be the ``factor`` on its yield.
+    ``own_parameters`` are those that it brings along, by its own names for them. One of them may be the ``factor`` on its yield.
     """
 
     name: str
@@ -26,7 +27,7 @@ class ComponentDraft:
     scale: float = 1.0
     normalised: bool = False
     in_events: bool = False
-    own_parameters: Sequence[Parameter] = ()
+    own_parameters: Mapping[str, Parameter] = field(default_factory=dict)
     factor: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # beyond which the shape does not hold
@@ -39,11 +40,10 @@ class ChannelDraft:
     name: str
     model: Model
     components: Sequence[ComponentDraft]
-    data: Dataset | None
+    data: Dataset | SimulatedData | None
     settings: dict[str, Any]
-    alternatives: Mapping[str, Sequence[Shape]] = field(default_factory=dict)
 
 
-def yield_factor(name: str, uncertainty: float | None, floating: bool = False) -> list[Parameter]:
+def yield_factor(name: str, uncertainty: float | None, floating: bool = False) -> dict[str, Parameter]:
     """The parameter that multiplies a background, if it has one."""
-    return [Parameter.of(name, "", 1.0, 1.0, uncertainty or math.inf, True)] if uncertainty or floating else []
+    return {name: Parameter.of(name, "", 1.0, 1.0, uncertainty or math.inf, True)} if uncertainty or floating else {}

@@ -14,6 +14,8 @@ from wzfit.analysis.large_samples import summed_likelihood
 from wzfit.analysis.likelihood import Likelihood, Term
 from wzfit.analysis.prediction import Prediction
 from wzfit.backend import batches
+from wzfit.analysis.simulated_term import SimulatedData, SimulatedTerm
+from wzfit.simulation.sums import sketch
 from wzfit.model.dataset import NO_SOLUTION, Dataset
 from wzfit.physics.final_state import FinalState
 from wzfit.statistics.parameters import Parameter
@@ -31,6 +33,7 @@ class Origin:
     cautions: Sequence[str] = ()
     needs_calibration: bool = False  # The jets bias the result, and the user asked for the raw value.
     systematics: Mapping[str, float] = field(default_factory=dict)  # errors on M_W in GeV, by their source
+    keys: np.ndarray = field(default_factory=sketch)  # With a simulation, these are the hashes of some of the events.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Experiment:
 
     parameters: Sequence[Parameter]
     predictions: Sequence[Prediction]
-    datasets: Sequence[Dataset | None]
+    datasets: Sequence[Dataset | SimulatedData | None]
     origins: Sequence[Origin]
     sizes: Mapping[str, float | None] = field(default_factory=dict)
     counts: Sequence[int | None] = ()  # of the datasets, which outlive them in toys
@@ -57,18 +60,22 @@ class Experiment:
         Pass ``keep=False`` for events that are fitted once. A large sample keeps the tables of only some events, unless
         ``every_table`` is asked for.
         """
-        datasets, start = [], self.start
+        predictions, datasets, simulated, start = [], [], [], self.start
         for prediction, data in zip(self.predictions, self.datasets, strict=True):
             if data is None:
                 raise ValueError(f"The sample {prediction.sample!r} has no events to fit. Give it some, or run toys.")
-            datasets.append(data)
-        if not every_table and (summed := summed_likelihood(self.parameters, self.predictions, datasets)):
+            if isinstance(data, SimulatedData):
+                simulated.append(SimulatedTerm(prediction, data))
+            elif prediction.template:
+                simulated.append(SimulatedTerm(prediction, SimulatedData.of(prediction.template, data)))
+            else:
+                predictions.append(prediction)
+                datasets.append(data)
+        if not every_table and (summed := summed_likelihood(self.parameters, predictions, datasets, simulated)):
             return summed
-        terms = [
-            Term(prediction, data.loaded(), keep) for prediction, data in zip(self.predictions, datasets, strict=True)
-        ]
+        terms = [Term(prediction, data.loaded(), keep) for prediction, data in zip(predictions, datasets, strict=True)]
         with ThreadPoolExecutor(1) as background:  # so that the two sets of kernels compile side by side
-            rates = [background.submit(p.rates, start) for p in self.predictions if not batches.is_alone()]
+            rates = [background.submit(p.rates, start) for p in predictions if not batches.is_alone()]
             try:
                 terms = [term.only(term.is_explained(start), NO_SOLUTION) for term in terms]
             except BaseException:
@@ -76,7 +83,7 @@ class Experiment:
                 raise
         for rate in rates:
             rate.result()
-        return Likelihood(self.parameters, terms)
+        return Likelihood(self.parameters, sorted([*terms, *simulated], key=lambda t: self.predictions.index(t.prediction)))
 
     def expected(self) -> list[float]:
         """The mean number of events in each channel."""
@@ -106,8 +113,8 @@ class Experiment:
     def with_data_of(self, other: Experiment) -> Experiment:
         """With the other's events, and its centre for each constraint that both have."""
         self.check_describes(other)
-        centres = {p.name: p.start for p in other.parameters if p.sigma < math.inf}
-        parameters = [replace(p, start=centres.get(p.name, p.start)) for p in self.parameters]
+        centres = {p.name: p.centre for p in other.parameters if p.is_constrained}
+        parameters = [replace(p, centre=centres.get(p.name, p.centre)) for p in self.parameters]
         return replace(self, parameters=parameters, datasets=other.datasets, origins=other.origins)
 
     def check_describes(self, other: Experiment) -> None:
@@ -127,10 +134,7 @@ class Experiment:
 
     def with_toy(self, datasets: Sequence[Dataset], random: np.random.Generator) -> Experiment:
         """With these events, and with each constraint centred where another measurement of it might have come out."""
-        parameters = [
-            replace(p, start=float(np.clip(random.normal(p.start, p.sigma), *p.limits))) if p.sigma < math.inf else p
-            for p in self.parameters
-        ]
+        parameters = [parameter.remeasured(random) for parameter in self.parameters]
         n_read: Counter[str] = Counter()
         for prediction, data in zip(self.predictions, datasets, strict=True):
             n_read[prediction.sample] += len(data)

@@ -6,20 +6,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import stats
 
 from wzfit.analysis import errors
 from wzfit.analysis.analysis import Analysis
-from wzfit.analysis.analytic import UNCALIBRATED
+from wzfit.analysis.errors import Shift
+from wzfit.analysis.parts import PartFit, Parts
+from wzfit.statistics.objective import Minimum
 from wzfit.analysis.experiment import Origin
 from wzfit.analysis.goodness import Goodness, tests_against_model
-from wzfit.analysis.likelihood import Likelihood, Term
+from wzfit.analysis.likelihood import AnyTerm, Likelihood
 from wzfit.analysis.prediction import Prediction
 from wzfit.analysis.result import ChannelResult, Compatibility, FitResult, Fitted, OtherMinimum, SampleResult
-from wzfit.analysis.theory import Sensitivity, theory_errors
+from wzfit.analysis.theory import RECONNECTION, lacks_reconnection, theory_errors
 from wzfit.model.dataset import nothing_left
 from wzfit.model.model import Model
 from wzfit.model.settings import settings_of
@@ -29,8 +31,13 @@ from wzfit.statistics.minimum import minimise
 from wzfit.statistics.parameters import PHYSICS
 from wzfit.statistics.profile import Profile
 
-if TYPE_CHECKING:
-    from wzfit.analysis.calibration import Calibration
+
+class Line(Protocol):
+    """What ``fit`` needs of a calibration, which is itself made of fits."""
+
+    def check(self, predictions: Sequence[Prediction], floating: Sequence[str]) -> None: ...
+
+    def apply(self, result: FitResult, checks: bool | None = None) -> FitResult: ...
 
 
 def fit(
@@ -38,7 +45,7 @@ def fit(
     floating: str | Sequence[str] | None = None,
     *,
     uncertainties: Mapping[str, float] | None = None,
-    calibration: Calibration | None = None,
+    calibration: Line | None = None,
     checks: bool = True,
     **options: Any,
 ) -> FitResult:
@@ -68,18 +75,16 @@ def fit(
 
 def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -> FitResult:
     """Minimise from the parameters' starts, and work out all that a result holds."""
-    terms = [term for term in likelihood.terms if len(term.data) or term.extended]
-    skipped = {o.name: sum((t.data.skipped for t in _of_sample(likelihood.terms, o)), o.skipped) for o in origins}
-    if not any(len(term.data) for term in terms):
+    terms = [term for term in likelihood.terms if term.n_used or term.extended]
+    skipped = {o.name: sum((t.skipped for t in _of_sample(likelihood.terms, o)), o.skipped) for o in origins}
+    if not any(term.n_used for term in terms):
         raise nothing_left(sum(skipped.values(), Counter()))
     likelihood = replace(likelihood, terms=terms)
-    simulation_errors = cache(partial(errors.simulation_errors, likelihood))
-    profile = Profile.of(likelihood, likelihood.start, lambda best: simulation_errors(best)[1])
+    profile = Profile.of(likelihood, likelihood.start, lambda best: _other_errors(likelihood, origins, best)[1])
     best, names = profile.best, likelihood.names
     noises = {term: errors.integration_noise(term, best.values) for term in terms}
-    sensitivities = {term: _sensitivity(term, best.values) for term in terms}
-    parts = _Parts(profile, noises, sensitivities)
-    channels = [_channel(term, best.values, *parts.fit([term])[:2]) for term in terms]
+    parts = Parts(likelihood.parameters, best, noises)
+    channels = [_channel(term, names, best, parts.fit([term])) for term in terms]
     samples = [
         SampleResult(
             origin.name,
@@ -93,19 +98,28 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
     ]
     groups = {"samples": [own for o in origins if (own := _of_sample(terms, o))], "channels": [[t] for t in terms]}
     compatibility = {kind: parts.compatibility(group) for kind, group in groups.items() if len(group) > 1}
-    tests = {f"the agreement of the {kind}": test.p_value for kind, test in compatibility.items()}
-    shifts = errors.systematic_shifts(likelihood.parameters, best.covariance, likelihood.constraints.precision)
-    shifts |= simulation_errors(best)[0]
+    goodness = None
+    if checks and best.is_valid:
+        tests = {f"the agreement of the {kind}": test.p_value for kind, test in compatibility.items()}
+        goodness = Goodness.of(tests | tests_against_model(likelihood, best.values, profile.covariance))
+
+    shifts = errors.systematic_shifts(likelihood.parameters, terms, best.values, best.covariance, likelihood.constraints.precision)
+    shifts |= _other_errors(likelihood, origins, best)[0]
     statistical = errors.statistical_errors(profile.covariance, shifts)
     numerical = errors.scatter_from(sum(noises.values(), np.zeros(())), best.covariance)
-    theory = theory_errors(sensitivities.values(), best.covariance)
+    theory = theory_errors(names, terms, best.values, best.covariance)
     numbers = np.array([best.values, statistical, np.sqrt(np.diag(profile.covariance)), numerical, theory]).T.tolist()
-    found = best.status == "ok"
+    notes = _notes(origins)
+    if "m_w" in names and any(map(lacks_reconnection, terms)):
+        notes.append(
+            f"No alternative simulation stands for colour reconnection, so the theory error takes it to move the mass of "
+            f"four jets by {1e3 * RECONNECTION:.0f} MeV."
+        )
     return FitResult(
         minimum_status=best.status,
         floating=[parameter.name for parameter in likelihood.parameters if not parameter.systematic],
         parameters={
-            name: replace(Fitted(*numbers[i]), regions=profile.regions(i) if found else {})
+            name: replace(Fitted(*numbers[i]), regions=profile.regions(i) if best.is_valid else {})
             for i, name in enumerate(names)
         },
         covariance=profile.covariance,
@@ -117,68 +131,46 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
         samples=samples,
         channels=channels,
         compatibility=compatibility,
-        goodness=Goodness.of(tests | tests_against_model(likelihood, best.values)) if checks and found else None,
-        notes=_notes(origins),
+        goodness=goodness,
+        notes=notes,
         cautions=list(dict.fromkeys(caution for origin in origins for caution in origin.cautions)),
+        needs_calibration=any(origin.needs_calibration for origin in origins),
+        errors_without_nuisances={name: fitted.error for name, fitted in parts.fit(terms).parameters.items()},
         live_profile=profile,
     )
+
+
+def _other_errors(likelihood: Likelihood, origins: Sequence[Origin], best: Minimum) -> tuple[dict[str, Shift], np.ndarray]:
+    """The errors that no parameter of the likelihood stands for, and their covariance."""
+    covariance, parameters, shifts = likelihood.simulation_covariance(best), likelihood.parameters, {}
+    if likelihood.simulated_terms:
+        shifts[errors.SIMULATION_SIZE] = Shift(None, errors.named(parameters, np.sqrt(np.diag(covariance))))
+    for label in dict.fromkeys(label for origin in origins for label in origin.systematics):
+        step = sum(
+            origin.systematics[label]
+            * errors.response_to_mass(likelihood.names, _of_sample(likelihood.terms, origin), best.values, best.covariance)
+            for origin in origins
+            if label in origin.systematics
+        )
+        shifts[label], covariance = Shift(None, errors.named(parameters, np.asarray(step))), covariance + np.outer(step, step)
+    return shifts, covariance
 
 
 def channel_settings(prediction: Prediction, model: Model) -> dict[str, Any]:
     return {"model": settings_of(model), **prediction.settings}
 
 
-class _Parts:
-    """Fits of some terms alone, in the physics parameters. All others keep the values of the whole fit."""
-
-    def __init__(
-        self, profile: Profile, noises: Mapping[Term, np.ndarray], sensitivities: Mapping[Term, Sensitivity]
-    ) -> None:
-        self._best, self._noises, self._sensitivities = profile.best, noises, sensitivities
-        parameters = profile.likelihood.parameters
-        floating = [i for i, parameter in enumerate(parameters) if not parameter.systematic]
-        self._free = [i for i in floating if parameters[i].name in PHYSICS] or floating
-        self._parameters = [replace(parameter, sigma=np.inf) for parameter in parameters]
-        self._fits: dict[tuple[Term, ...], tuple[str, dict[str, Fitted], float]] = {}
-
-    def fit(self, terms: Sequence[Term]) -> tuple[str, dict[str, Fitted], float]:
-        """The status, the parameters, and how much ln L gains."""
-        if not any(len(term.data) for term in terms):
-            return "it has no events", {}, 0.0
-        if tuple(terms) not in self._fits:
-            likelihood = Likelihood(self._parameters, terms)
-            own = minimise(likelihood, self._best.values, self._free)
-            error = np.sqrt(np.diag(errors.covariance_of(likelihood, own)))
-            numerical = errors.scatter_from(sum((self._noises[term] for term in terms), np.zeros(())), own.covariance)
-            theory = theory_errors((self._sensitivities[term] for term in terms), own.covariance)
-            numbers = np.array([own.values, error, error, numerical, theory]).T.tolist()
-            fitted = {likelihood.names[i]: Fitted(*numbers[i]) for i in self._free}
-            self._fits[tuple(terms)] = own.status, fitted, likelihood(self._best.values) - own.nll
-        return self._fits[tuple(terms)]
-
-    def compatibility(self, groups: Sequence[Sequence[Term]]) -> Compatibility:
-        together = self.fit([term for group in groups for term in group])[2]
-        chi2 = max(2 * (sum(self.fit(group)[2] for group in groups) - together), 0.0)
-        dof = len(self._free) * (len(groups) - 1)
-        return Compatibility(chi2, dof, float(stats.chi2.sf(chi2, dof)))
-
-
-def _of_sample(terms: Sequence[Term], origin: Origin) -> list[Term]:
+def _of_sample(terms: Sequence[AnyTerm], origin: Origin) -> list[AnyTerm]:
     return [term for term in terms if term.prediction.sample == origin.name]
 
 
-def _sensitivity(term: Term, values: np.ndarray) -> Sensitivity:
-    scores = log_gradients(term.densities, values)
-    information = (term.weights * scores.T) @ scores
-    return Sensitivity(term.prediction.model, term.n_effective, information, term.yield_gradient(values))
-
-
-def _channel(term: Term, values: np.ndarray, status: str, parameters: dict[str, Fitted]) -> ChannelResult:
-    prediction, model = term.prediction, term.prediction.model_at(values)
-    yields = {c.name: float(n) for c, n in zip(prediction.components, term.yields(values), strict=True)}
+def _channel(term: AnyTerm, names: Sequence[str], best: Minimum, alone: PartFit) -> ChannelResult:
+    prediction, model = term.prediction, term.prediction.model_at(best.values)
+    shares = errors.scatter_from(term.score_variance(best.values), best.covariance).tolist()
     return ChannelResult(
-        prediction.sample, prediction.channel, term.n_used, term.n_effective, status, parameters, yields,
-        channel_settings(prediction, model), model,
+        prediction.sample, prediction.channel, term.n_used, term.n_effective, alone.status, alone.parameters,
+        term.named_yields(best.values), channel_settings(prediction, model),
+        {name: share for name, share in zip(names, shares, strict=True) if name in alone.parameters}, model,
     )  # fmt: skip
 
 
@@ -200,7 +192,5 @@ def _disagreements(
 def _notes(origins: Sequence[Origin]) -> list[str]:
     """Each once. One that does not hold for all samples names its own."""
     counts = Counter(note for origin in origins for note in set(origin.notes))
-    notes = (
-        n if counts[n] == len(origins) or n == UNCALIBRATED else f"{o.name}: {n}" for o in origins for n in o.notes
-    )
+    notes = (n if counts[n] == len(origins) else f"{o.name}: {n}" for o in origins for n in o.notes)
     return list(dict.fromkeys(notes))

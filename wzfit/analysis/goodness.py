@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from wzfit.analysis.likelihood import Likelihood, Term
+from wzfit.analysis.simulated_goodness import simulation_tests
 from wzfit.model.dataset import Dataset
 
 LOWEST_P_VALUE = 1e-6  # below this a fit is not valid
@@ -20,7 +21,10 @@ _MASS_STEP = 0.002
 
 @dataclass(frozen=True)
 class Goodness:
-    """``p_value`` is the smallest of the tests' p-values times their number, and ``worst`` names that test."""
+    """``p_value`` is the chance that the worst of so many tests is this bad, and ``worst`` names that test.
+
+    For the smallest p of n independent tests it is 1 - (1 - p)ⁿ, which is Šidák's formula.
+    """
 
     p_value: float
     worst: str
@@ -29,8 +33,8 @@ class Goodness:
     def of(cls, tests: Mapping[str, float]) -> Goodness:
         """A test that gives no number fails."""
         p_values = {name: float(np.nan_to_num(p)) for name, p in tests.items()}
-        worst = min(p_values, key=p_values.__getitem__)
-        return cls(min(1.0, p_values[worst] * len(tests)), worst)
+        worst = min(p_values, key=p_values.__getitem__, default="nothing")
+        return cls(float(stats.binom.sf(0, len(tests), p_values[worst])) if tests else 1.0, worst)
 
 
 @dataclass(frozen=True)
@@ -82,20 +86,18 @@ def tests_against(term: Term, found: Mapping[str, np.ndarray], references: Mappi
     return {f"{name} of {term.prediction.label}": references[name].p_value(x, weights) for name, x in found.items()}
 
 
-def tests_against_model(likelihood: Likelihood, values: np.ndarray) -> dict[str, float]:
+def tests_against_model(likelihood: Likelihood, values: np.ndarray, covariance: np.ndarray) -> dict[str, float]:
+    """The p-value of each test, by what it tests. ``covariance`` is that of the fitted ``values``."""
     tests: dict[str, float] = {}
     for term in likelihood.terms:
-        if len(term.data) and term.prediction.is_simulated and not term.data.is_generated:
-            observables = dict(zip(term.prediction.limits, term.data.rows.T, strict=True))
-            tests |= tests_against(term, observables, _simulated(term, values))
-        elif len(term.data):
+        if isinstance(term, Term) and len(term.data):
             references = _generated(term, likelihood.names, values)
             tests |= tests_against(term, quantities(term, likelihood.names, values), references)
-        if term.extended:
-            seen, expected = term.n_effective, term.scale * sum(term.yields(values))
-            variance_ratio = 1 + expected / term.prediction.n_simulated(values, term.n_events)
-            deviance = 2 * special.kl_div(seen, expected) / variance_ratio
+        if isinstance(term, Term) and term.extended:
+            deviance = 2 * special.kl_div(term.n_effective, term.scale * sum(term.yields(values)))
             tests[f"the number of events of {term.prediction.label}"] = stats.chi2.sf(deviance, 1)
+    if likelihood.simulated_terms:  # These tests take in the constraints.
+        return tests | simulation_tests(likelihood, values, covariance)
     if n_constraints := np.count_nonzero(np.diag(likelihood.constraints.precision)):
         tests["the constraints"] = stats.chi2.sf(2 * likelihood.constraints(values), n_constraints)
     return tests
@@ -107,12 +109,3 @@ def _generated(term: Term, names: Sequence[str], values: np.ndarray) -> dict[str
     found = quantities(Term(term.prediction, some, keep=False, n_events=term.n_events), names, values)
     found |= dict(zip(term.prediction.limits, rows.T, strict=True))
     return {name: Reference.of(x, np.ones(len(x))) for name, x in found.items()}
-
-
-def _simulated(term: Term, values: np.ndarray) -> dict[str, Reference]:
-    """A learned density is exact only in what the fit uses, so the data face the reweighted events themselves."""
-    n, found = term.prediction.n_simulated(values, term.n_events), {}
-    for name, (edges, contents) in term.prediction.simulated_histograms(values, term.n_events).items():
-        shares = (contents.sum(axis=0) / contents.sum()).clip(0.5 / n)
-        found[name] = Reference(edges.tolist(), (shares / shares.sum()).tolist(), n)
-    return found

@@ -9,6 +9,7 @@ where ν = Σ ν_c. Each term is multiplied by Σw/Σw², so that it weighs as m
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from functools import cached_property
 import numpy as np
 
 from wzfit.analysis.prediction import Prediction
+from wzfit.analysis.simulated_term import SimulatedTerm, simulation_noise
 from wzfit.model.dataset import Dataset, is_weighted, weight_scale
 from wzfit.model.shape import RowDensities, log_gradients
 from wzfit.statistics.objective import Derivative, Minimum
@@ -51,6 +53,18 @@ class Term:
         self.at_rows = at_rows or [component.shape.at(data.rows, keep) for component in prediction.components]
         self._last: list[tuple[bytes, np.ndarray, float] | None] = [None] * len(self.at_rows)
 
+    @property
+    def skipped(self) -> Counter[str]:
+        return self.data.skipped
+
+    @property
+    def has_real_jets(self) -> bool:
+        return self.data.real_jets
+
+    @property
+    def is_weighted(self) -> bool:
+        return is_weighted(self.weights)
+
     def __call__(self, values: np.ndarray) -> float:
         weighted, total = self._mixture(values)
         logs = float(self.weights @ floored_logarithm(weighted if self.extended else weighted / total))
@@ -68,6 +82,17 @@ class Term:
 
     def yields(self, values: np.ndarray) -> list[float]:
         return self.prediction.yields(values, self.prediction.rates(values), self.n_events)
+
+    def named_yields(self, values: np.ndarray) -> dict[str, float]:
+        return {c.name: float(n) for c, n in zip(self.prediction.components, self.yields(values), strict=True)}
+
+    def n_without_density(self, values: np.ndarray) -> int:
+        return int(np.sum(~(self.densities(values) > 0)))
+
+    def information(self, values: np.ndarray) -> np.ndarray:
+        """Fisher's information in the shape of the distribution, for ``n_events`` events like these."""
+        scores = log_gradients(self.densities, values)
+        return (self.weights * scores.T) @ scores * (self.n_events / self.n_effective if self.n_effective else 0.0)
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """The gradient of each event's logarithm in the term, with shape (events, parameters)."""
@@ -122,12 +147,15 @@ class Term:
         return sum(others, first), sum(yields)
 
 
+type AnyTerm = Term | SimulatedTerm
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """-ln L as a function of an array in the order of ``parameters``. The default constraints are their own."""
 
     parameters: Sequence[Parameter]
-    terms: Sequence[Term]
+    terms: Sequence[AnyTerm]
     other_constraints: Constraints | None = None
 
     def __call__(self, values: np.ndarray) -> float:
@@ -135,11 +163,22 @@ class Likelihood:
 
     @property
     def gradient(self) -> Derivative | None:
-        return None
+        """Only simulated terms have an exact one."""
+        return self._gradient if len(self.simulated_terms) == len(self.terms) else None
 
     @property
     def curvature(self) -> Derivative | None:
-        return None
+        return self.information if self.gradient else None
+
+    @cached_property
+    def simulated_terms(self) -> list[SimulatedTerm]:
+        return [term for term in self.terms if isinstance(term, SimulatedTerm)]
+
+    def information(self, values: np.ndarray) -> np.ndarray:
+        """Fisher's information in the shapes, the numbers of events and the constraints."""
+        rates = [np.sqrt(term.n_events) * term.yield_gradient(values) for term in self.terms]
+        shapes = (term.information(values) for term in self.terms)
+        return sum(shapes, self.constraints.precision) + np.transpose(rates) @ rates
 
     def problem(self, values: np.ndarray) -> str | None:
         if self.is_weighted and self.n_effective < _FEWEST_EFFECTIVE_EVENTS:
@@ -147,14 +186,48 @@ class Likelihood:
                 f"the weights leave {self.n_effective:.3g} effective events, and an error needs "
                 f"{_FEWEST_EFFECTIVE_EVENTS}. Look at the largest weights"
             )
-        if empty := sum(int(np.sum(~(term.densities(values) > 0))) for term in self.terms):
+        if empty := sum(term.n_without_density(values) for term in self.terms):
             return f"{empty} events have no density at the minimum"
         return None
 
     def covariance(self, minimum: Minimum) -> np.ndarray:
-        from wzfit.analysis.errors import covariance_of
+        """With weights, or with real jets, which no density describes in full, this is C (Σ w² s sᵀ + K) C.
 
-        return covariance_of(self, minimum)
+        In that sandwich formula s are the scores and K is the constraints' precision. A few large weights make the sum
+        too small, so no error falls below that from the curvature C, which is that of the effective number of events.
+        """
+        if not (self.is_weighted or self.has_real_jets):
+            return minimum.covariance
+        sandwich, raised = self._sandwich(minimum)
+        return sandwich * raised
+
+    def simulation_covariance(self, minimum: Minimum) -> np.ndarray:
+        """The covariance that the simulations' finite size adds.
+
+        At a turning point of the rate in a coupling, no fluctuation moves the minimum, though the simulation's changes
+        the likelihood's height as the data's does. So this error is raised as the statistical one is.
+        """
+        if not (self.simulated_terms and minimum.is_valid):
+            return np.zeros_like(minimum.covariance)
+        noise = simulation_noise(self.simulated_terms, minimum.values)
+        return minimum.covariance @ noise @ minimum.covariance * self._sandwich(minimum)[1]
+
+    def simulation_inflation(self, values: np.ndarray, free: Sequence[int]) -> float:
+        """The factor by which the simulations' size raises the variance of these parameters, on average."""
+        if not self.simulated_terms:
+            return 1.0
+        block, noise = np.ix_(free, free), simulation_noise(self.simulated_terms, values)
+        return 1 + float(np.trace(np.linalg.pinv(self.information(values)[block]) @ noise[block])) / len(free)
+
+    def _sandwich(self, minimum: Minimum) -> tuple[np.ndarray, np.ndarray]:
+        """With the factors on its entries that raise its errors to the curvature's, where they are smaller."""
+        variance = sum((term.score_variance(minimum.values) for term in self.terms), self.constraints.precision)
+        sandwich = minimum.covariance @ variance @ minimum.covariance
+        raised = np.sqrt(np.maximum(minimum.errors**2 / np.maximum(np.diag(sandwich), 1e-300), 1.0))
+        return sandwich, np.outer(raised, raised)
+
+    def _gradient(self, values: np.ndarray) -> np.ndarray:
+        return self.constraints.gradient(values) - sum(term.gradient(values) for term in self.terms)
 
     def responses(self, best: np.ndarray, moves: np.ndarray) -> list[np.ndarray]:
         return [term.response(best, moves) for term in self.terms]
@@ -177,8 +250,8 @@ class Likelihood:
 
     @cached_property
     def has_real_jets(self) -> bool:
-        return any(term.data.real_jets for term in self.terms)
+        return any(term.has_real_jets for term in self.terms)
 
     @cached_property
     def is_weighted(self) -> bool:
-        return any(is_weighted(term.weights) for term in self.terms)
+        return any(term.is_weighted for term in self.terms)

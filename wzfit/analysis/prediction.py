@@ -12,6 +12,7 @@ import numpy as np
 from wzfit.backend.arrays import Array
 from wzfit.model.model import Model
 from wzfit.model.shape import Shape
+from wzfit.simulation.template import Template
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,6 @@ class Prediction:
     components: tuple[Component, ...]
     luminosity: float | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # all beside the model that it depends on, for JSON
-    alternatives: Mapping[str, Sequence[Shape]] = field(default_factory=dict)  # other simulations, by systematic
 
     @property
     def limits(self) -> Mapping[str, tuple[float, float]]:
@@ -63,9 +63,7 @@ class Prediction:
 
     def model_at(self, values: np.ndarray) -> Model:
         signal = self.components[0]
-        if own := getattr(signal.shape, "model_at", None):
-            return own(signal.local(values))
-        return self.model.changed(**dict(zip(signal.shape.names, signal.local(values).tolist(), strict=True)))
+        return signal.shape.model_at(signal.local(values))
 
     def rates(self, values: np.ndarray) -> list[float]:
         return [component.shape.cross_section(component.local(values)) for component in self.components]
@@ -79,7 +77,7 @@ class Prediction:
         return [c.size(values, rate) * (1.0 if c.in_events else luminosity) for c, rate in pairs]
 
     def luminosity_for(self, values: Array, rates: Sequence[Array], n_events: float) -> Array:
-        """That with which the yields add up to ``n_events``."""
+        """The luminosity L, in pb⁻¹, that solves L Σσ + Σn = ``n_events``."""
         sizes = [(c.in_events, c.size(values, rate)) for c, rate in zip(self.components, rates, strict=True)]
         counted, picobarns = (sum(size for kind, size in sizes if kind == wanted) for wanted in (True, False))
         return (n_events - counted) / picobarns
@@ -93,27 +91,14 @@ class Prediction:
         return random.permutation(np.concatenate([c.shape.sample(k, c.local(values), random) for c, k in counts]))
 
     @property
-    def is_simulated(self) -> bool:
-        return hasattr(self.components[0].shape, "histograms")
-
-    def simulated_histograms(self, values: np.ndarray, n_events: float) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each observable, the inner edges and each component's events in each bin, from the reweighted events."""
-        shapes: list[Any] = [component.shape for component in self.components]
-        own = [shape.histograms(c.local(values)) for shape, c in zip(shapes, self.components, strict=True)]
-        yields = np.array(self.yields(values, self.rates(values), n_events))[:, None]
-        contents = {name: np.array([part[name][1] for part in own]).clip(0) for name in own[0]}
-        return {n: (own[0][n][0], yields * x / x.sum(axis=1, keepdims=True).clip(1e-300)) for n, x in contents.items()}
-
-    def n_simulated(self, values: np.ndarray, n_events: float) -> float:
-        """The size of a sample that is as uncertain as this prediction."""
-        yields = np.array(self.yields(values, self.rates(values), n_events))
-        sizes = np.array([max(getattr(component.shape, "n_simulated", math.inf), 1.0) for component in self.components])
-        return math.inf if np.isinf(sizes).all() else float(yields.sum() ** 2 / np.sum(yields**2 / sizes))
+    def template(self) -> Template | None:
+        """The density of a channel that a simulation describes, which is then its only component."""
+        shape = self.components[0].shape
+        return shape if isinstance(shape, Template) else None
 
     def on_other_nodes(self, **nodes: int) -> Prediction:
-        """For each shape that has nodes; see ``ModelShape``."""
-        shapes: list[Any] = [component.shape for component in self.components]
-        return self.with_shapes([s.on_other_nodes(**nodes) if hasattr(s, "on_other_nodes") else s for s in shapes])
+        """See ``ModelShape``."""
+        return self.with_shapes([component.shape.on_other_nodes(**nodes) for component in self.components])
 
     def with_shapes(self, shapes: Sequence[Shape]) -> Prediction:
         pairs = zip(self.components, shapes, strict=True)

@@ -15,13 +15,14 @@ from wzfit import __version__
 from wzfit.analysis import summary
 from wzfit.analysis.errors import Shift
 from wzfit.analysis.goodness import LOWEST_P_VALUE, Goodness
+from wzfit.analysis.likelihood import Likelihood
 from wzfit.model.model import Model
 from wzfit.model.settings import model_from
 from wzfit.statistics.profile import Profile, Region
 from wzfit.statistics.scan import Scan, scan
 from wzfit.storage.formats import Format, plain
 
-_FORMAT = Format("result", 1)
+_FORMAT = Format("result", 2)
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class ChannelResult:
     parameters: dict[str, Fitted]
     yields: dict[str, float]
     settings: dict[str, Any]  # its "model", and all else that it depends on
+    error_shares: dict[str, float] = field(default_factory=dict)  # In quadrature these give the statistical error.
     live_model: Model | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -125,7 +127,9 @@ class FitResult:
     notes: Sequence[str]
     cautions: Sequence[str]  # printed under the verdict
     calibrated: Calibrated | None = None
-    live_profile: Profile | None = None
+    needs_calibration: bool = False  # This is so for the raw value of real jets that bias it.
+    errors_without_nuisances: Mapping[str, float] = field(default_factory=dict)  # These are the statistical ones.
+    live_profile: Profile[Likelihood] | None = None
 
     @property
     def status(self) -> str:
@@ -164,6 +168,14 @@ class FitResult:
         return self.covariance / np.maximum(np.outer(errors, errors), 1e-300)
 
     @property
+    def impacts(self) -> dict[str, dict[str, float]]:
+        """For each nuisance parameter, how far each floating one moves if it is higher by its fitted error."""
+        names, errors = list(self.parameters), np.sqrt(np.diag(self.covariance))
+        moves = self.correlation * errors
+        nuisances = (name for name in names if name not in self.floating)
+        return {n: {name: float(moves[names.index(n), names.index(name)]) for name in self.floating} for n in nuisances}
+
+    @property
     def inputs(self) -> dict[str, Any]:
         """The settings that all channels share, other than the fitted parameters."""
         first, *others = (dict(channel.settings["model"]) for channel in self.channels)
@@ -176,7 +188,7 @@ class FitResult:
         return {name: pair for sample in self.samples for name, pair in sample.header_disagrees.items()}
 
     @property
-    def profile(self) -> Profile:
+    def profile(self) -> Profile[Likelihood]:
         if self.live_profile is None:
             raise ValueError("A result that was read from a file has its numbers, but not its events. Fit them again.")
         return self.live_profile
@@ -201,7 +213,7 @@ class FitResult:
 
         def channel(c: ChannelResult) -> dict[str, Any]:
             shown = {n: c.settings["model"][n] for n in ("variables", "cuts", "max_cos_electron")}
-            counts = {"used": c.n_used, "effective": c.n_effective, "yields": c.yields}
+            counts = {"used": c.n_used, "effective": c.n_effective, "yields": c.yields, "error_shares": c.error_shares}
             own = {"status": c.status, "parameters": numbers(c.parameters), "settings": c.settings}
             return {"sample": c.sample, "name": c.name, "final_state": c.name} | shown | counts | own
 
@@ -230,6 +242,9 @@ class FitResult:
             "channels": list(map(channel, self.channels)),
             "inputs": self.inputs,
             "header_disagrees": self.header_disagrees,
+            "needs_calibration": self.needs_calibration,
+            "errors_without_nuisances": dict(self.errors_without_nuisances),
+            "impacts": self.impacts,
             "notes": list(self.notes),
             "cautions": list(self.cautions),
         }
@@ -260,20 +275,29 @@ def read_result(path: str | os.PathLike[str]) -> FitResult:
     >>> read_result("tests/data/stored/result_1.json").floating
     ['m_w']
     """
-    return _FORMAT.load(path, _from_content)
+    return _FORMAT.load(path, _from_version_1, _from_content)
+
+
+def _from_version_1(**content: Any) -> FitResult:
+    """It said only in a note that a value was raw, and had no breakdown by channel."""
+    needs_calibration = any(note.startswith("UNCALIBRATED") for note in content["notes"])
+    channels = [channel | {"error_shares": {}} for channel in content["channels"]]
+    return _from_content(**content | {"needs_calibration": needs_calibration, "errors_without_nuisances": {}, "channels": channels})
 
 
 def _from_content(**content: Any) -> FitResult:
     def number(x: float | None, otherwise: float = math.nan) -> float:
         return otherwise if x is None else x
 
+    def numbers(named: Mapping[str, float | None]) -> dict[str, float]:
+        return {name: number(x) for name, x in named.items()}
+
     def fitted(value: Mapping[str, Any]) -> Fitted:
         regions = {
             int(level): [(number(lower, -math.inf), number(upper, math.inf)) for lower, upper in region]
             for level, region in value["regions"].items()
         }
-        numbers = {own.name: number(value[own.name]) for own in fields(Fitted) if own.name != "regions"}
-        return Fitted(**numbers, regions=regions)
+        return Fitted(**numbers({own.name: value[own.name] for own in fields(Fitted) if own.name != "regions"}), regions=regions)
 
     def parameters(part: Mapping[str, Any]) -> dict[str, Fitted]:
         return {name: fitted(value) for name, value in part["parameters"].items()}
@@ -285,7 +309,7 @@ def _from_content(**content: Any) -> FitResult:
         covariance=np.array(content["covariance"], dtype=float),
         other_minima=[OtherMinimum(**minimum) for minimum in content["other_minima"]],
         systematics={
-            name: Shift(shift["change"], {n: number(x) for n, x in shift["shifts"].items()})
+            name: Shift(shift["change"], *(numbers(shift.get(kind, {})) for kind in ("shifts", "measured", "errors")))
             for name, shift in content["systematics"].items()
         },
         masses=content["m_w"],
@@ -300,6 +324,7 @@ def _from_content(**content: Any) -> FitResult:
                 parameters(c),
                 c["yields"],
                 c["settings"],
+                numbers(c["error_shares"]),
             )
             for c in content["channels"]
         ],
@@ -307,5 +332,7 @@ def _from_content(**content: Any) -> FitResult:
         goodness=content["goodness_of_fit"] and Goodness(**content["goodness_of_fit"]),
         notes=content["notes"],
         cautions=content["cautions"],
+        needs_calibration=content["needs_calibration"],
+        errors_without_nuisances=numbers(content["errors_without_nuisances"]),
         calibrated=content["calibrated"] and Calibrated(**content["calibrated"]),
     )

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from wzfit.analysis.analytic import UNCALIBRATED
+from wzfit.model.dataset import UNCALIBRATED_ADVICE
 from wzfit.model.settings import not_default
 from wzfit.storage.table import Table
 
 if TYPE_CHECKING:
-    from wzfit.analysis.result import FitResult, Fitted
+    from wzfit.analysis.result import ChannelResult, FitResult, Fitted
+
+_MOST_LISTED = 8  # With more systematics, the small ones share a row.
 
 
 def text(result: FitResult) -> str:
@@ -38,6 +40,8 @@ def _blocks(result: FitResult) -> Iterator[Table | list[str]]:
     yield _parameters(result)
     if remarks := _remarks(result):
         yield remarks
+    if result.impacts:
+        yield _nuisances(result)
     if result.systematics:
         yield _breakdown(result)
     if len(result.floating) > 1:
@@ -54,8 +58,10 @@ def _verdict(result: FitResult) -> list[str]:
     goodness = result.goodness
     quality = f"goodness of fit p = {goodness.p_value:.2g}" if goodness else "its goodness was not tested"
     remark = f", which is low; worst in {goodness.worst}" if goodness and goodness.p_value < 1e-3 else ""
-    raw = " UNCALIBRATED" * (UNCALIBRATED in result.notes)
+    raw = " UNCALIBRATED" if result.needs_calibration else ""
     lines = [f"Valid{raw} fit of {result.n_used:,} events; {quality}{remark}."]
+    if result.needs_calibration:
+        lines.append(f"This is the raw value. {UNCALIBRATED_ADVICE.partition(', or')[0]}.")
     return lines + ([f"Calibrated m_w = {result.calibrated}. Before calibration:"] if result.calibrated else [])
 
 
@@ -64,8 +70,6 @@ def _parameters(result: FitResult) -> Table:
         digits = _digits(fitted.total_error)
         errors = fitted.error, fitted.total_error, fitted.numerical_error, fitted.theory_error
         numbers = [f"{x:.{digits}f}" for x in (fitted.value, *errors)]
-        if name not in result.floating:
-            numbers[1] = numbers[3] = numbers[4] = ""
         regions = (
             " ∪ ".join(f"[{lower:.{digits}f}, {upper:.{digits}f}]" for lower, upper in fitted.regions.get(level, ()))
             for level in (68, 95)
@@ -73,7 +77,20 @@ def _parameters(result: FitResult) -> Table:
         return [name, *numbers, *regions]
 
     header = ["parameter", "value", "stat.", "total", "num.", "theory", "68% interval", "95% interval"]
-    return Table(header, [row(name, fitted) for name, fitted in result.parameters.items()])
+    return Table(header, [row(name, result.parameters[name]) for name in result.floating])
+
+
+def _nuisances(result: FitResult) -> Table:
+    """Each one's fitted value, and how far its remaining error moves the results."""
+    digits = {name: _digits(result.parameters[name].total_error) for name in result.floating}
+    rows = []
+    for name, impacts in result.impacts.items():
+        fitted, shift = result.parameters[name], result.systematics.get(name)
+        n = _digits(fitted.total_error) - 1 or 1
+        constraint = f"{shift.change:.4g}" if shift else "none"
+        moves = (f"{impacts[other]:+.{own}f}" for other, own in digits.items())
+        rows.append([name, f"{fitted.value:.{abs(n)}f} ± {fitted.total_error:.{abs(n)}f}", constraint, *moves])
+    return Table(["nuisance parameter", "fitted", "constraint", *(f"moves {name} by" for name in digits)], rows)
 
 
 def _remarks(result: FitResult) -> list[str]:
@@ -96,11 +113,29 @@ def _breakdown(result: FitResult) -> Table:
         return [label, *(f"{numbers[name]:{sign}.{n}f}" for name, n in digits.items())]
 
     rows = [row("statistical", {name: fitted.error for name, fitted in result.parameters.items()})]
+    if result.impacts and digits.keys() <= result.errors_without_nuisances.keys():
+        rows.append(row("  if all nuisance parameters were known", result.errors_without_nuisances))
+    for channel in result.channels if len(result.channels) > 1 else ():
+        if digits.keys() <= channel.error_shares.keys():
+            rows.append(row(f"  from {channel.name} in {channel.sample}", channel.error_shares))
+    small = []
     for name, shift in result.systematics.items():
-        rows.append(
-            row(f"{name} higher by {shift.change:.4g}", shift.shifts, "+") if shift.change else row(name, shift.shifts)
-        )
+        if len(result.systematics) > _MOST_LISTED and not shift.measured and _is_small(shift.shifts, result):
+            small.append(shift.shifts)
+        elif shift.change:
+            rows.append(row(f"{name} higher by {shift.change:.4g}", shift.shifts, "+"))
+        else:
+            rows.append(row(name, shift.shifts))
+        if shift.measured:
+            cells = (f"{shift.measured[n]:+.{d}f} ± {shift.errors[n]:.{d}f}" for n, d in digits.items())
+            rows.append(["  its shift as simulated, with its noise", *cells])
+    if small:
+        rows.append(row(f"{len(small)} smaller ones", {n: math.hypot(*(own[n] for own in small)) for n in digits}))
     return Table(["error", *digits], [*rows, row("total", {n: f.total_error for n, f in result.parameters.items()})])
+
+
+def _is_small(shifts: Mapping[str, float], result: FitResult) -> bool:
+    return all(abs(shifts[name]) < 0.1 * result.parameters[name].total_error for name in result.floating)
 
 
 def _parts(result: FitResult) -> Table:
@@ -109,19 +144,26 @@ def _parts(result: FitResult) -> Table:
 
     def row(label: str, part: Any, background: float) -> list[str]:
         cells = [
-            f"{f.value:.{_digits(f.error)}f} ± {f.error:.{_digits(f.error)}f}" if part.status == "ok" else "not valid"
+            f"{f.value:.{_digits(f.error)}f} ± {f.total_error:.{_digits(f.error)}f}" if part.status == "ok" else "not valid"
             for f in part.parameters.values()
         ]
-        return [label, f"{part.n_used:,}", *[f"{background:,.1f}"] * backgrounds, *(cells or [""] * len(names))]
+        return [label, f"{part.n_used:,}", *([f"{background:,.1f}"] if backgrounds else []), *(cells or [""] * len(names))]
 
     rows = []
     for sample in result.samples:
-        own = {c.name: (c, sum(list(c.yields.values())[1:])) for c in result.channels if c.sample == sample.name}
+        own = {c.name: (c, _background(c)) for c in result.channels if c.sample == sample.name}
         rows.append(row(sample.name, sample, sum(background for _, background in own.values())))
         for name, (channel, background) in own.items():
             kind = channel.settings.get("summary") or f"set {channel.settings['model']['variables']}"
             rows.append(row(f"  {name}, {kind}", channel, background))
-    return Table(["sample and channel", "events", *["background"] * backgrounds, *names], rows)
+    return Table(["sample and channel", "events", *(["background"] if backgrounds else []), *names], rows)
+
+
+def _background(channel: ChannelResult) -> float:
+    """The signal is the first of the yields, unless a simulation has it in several parts."""
+    simulations = channel.settings.get("learned", {}).get("simulations", [])
+    n_signals = sum(1 for s in simulations if s["truth"] and not s["alternative"]) or 1
+    return sum(list(channel.yields.values())[n_signals:])
 
 
 def _bookkeeping(result: FitResult) -> list[str]:
@@ -130,7 +172,7 @@ def _bookkeeping(result: FitResult) -> list[str]:
         for kind, test in result.compatibility.items()
     ]
     weighted = f"; their weights make {result.n_effective:,.1f} effective events"
-    weighted *= not math.isclose(result.n_effective, result.n_used)
+    weighted = "" if math.isclose(result.n_effective, result.n_used) else weighted
     lines.append(f"Events: {result.n_read:,} read, {result.n_used:,} used{weighted}.")
     skipped: Counter[str] = Counter()
     for reason, count in result.skipped.items():

@@ -7,30 +7,37 @@ of the total rate is propagated as that of a luminosity is. Channels add linearl
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
+from wzfit.analysis.errors import response_to_mass
+from wzfit.analysis.likelihood import AnyTerm
 from wzfit.model.model import Model
+from wzfit.physics.final_state import FinalState
+
+RECONNECTION = 0.045  # Colour reconnection is taken to move the mass of four real jets by this many GeV.
 
 
-class Sensitivity(NamedTuple):
-    """How one channel of ``n_events`` depends on the parameters."""
-
-    model: Model
-    n_events: float
-    information: np.ndarray  # F, of the normalised density
-    rate_gradient: np.ndarray  # ∂ ln ν/∂θ, or zero if the count is not used
-
-
-def theory_errors(channels: Iterable[Sensitivity], covariance: np.ndarray) -> np.ndarray:
+def theory_errors(names: Sequence[str], terms: Sequence[AnyTerm], values: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """``covariance`` is the inverse of the curvature of these terms' fit."""
     of_shapes = of_rates = np.zeros(len(covariance))
-    for model, n_events, information, rate_gradient in channels:
-        shape, rate = _precision(model)
-        of_shapes = of_shapes + shape * np.sqrt(abs(n_events * np.diag(covariance @ information @ covariance)))
-        of_rates = of_rates + rate * n_events * covariance @ rate_gradient
-    return np.hypot(of_shapes, of_rates)
+    for term in terms:
+        shape, rate = _precision(term.prediction.model)
+        variances = np.diag(covariance @ term.information(values) @ covariance)
+        of_shapes = of_shapes + shape * np.sqrt(abs(term.n_events * variances))
+        of_rates = of_rates + rate * term.n_events * covariance @ term.yield_gradient(values)
+    of_reconnection = RECONNECTION * response_to_mass(names, list(filter(lacks_reconnection, terms)), values, covariance)
+    return np.sqrt(of_shapes**2 + of_rates**2 + of_reconnection**2)
+
+
+def lacks_reconnection(term: AnyTerm) -> bool:
+    """Whether these are four real jets, with no alternative simulation whose name says colour reconnection."""
+    if template := term.prediction.template:
+        is_covered = any(re.search(r"reconnect|(^|[\W_])cr($|[\W_])", name, re.I) for name in template.differences)
+        return template.observables.kind == "four_jets" and not is_covered
+    return term.has_real_jets and len(FinalState.parse(term.prediction.model.final_state).jets) == 4
 
 
 def _precision(model: Model) -> tuple[float, float]:

@@ -7,6 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+from wzfit.model.model import Model
+
 RowDensities = Callable[[np.ndarray], np.ndarray]  # from the values of the parameters to dσ/dφ of each row
 
 
@@ -29,6 +31,12 @@ class Shape(Protocol):
 
     def sample(self, n: int, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """(n, observables)."""
+
+    def model_at(self, values: np.ndarray) -> Model:
+        """The physics of the signal at these values."""
+
+    def on_other_nodes(self, **nodes: int) -> Shape:
+        """The same density with another ``seed``, ``block`` or ``refinement`` of its integrals, if it has any."""
 
 
 def log_gradients(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:

@@ -72,9 +72,9 @@ def _figures(result: FitResult) -> Iterator[tuple[str, Figure]]:
                 yield f"{name} by sample and channel", plot.forest(result, name)
             if result.systematics:
                 yield f"The errors of {name}", plot.breakdown(result, name)
-        for x, y in list(itertools.combinations(result.floating, 2))[: _MOST_CONTOURS * live]:
+        for x, y in list(itertools.combinations(result.floating, 2))[: _MOST_CONTOURS if live else 0]:
             yield f"The contours of {x} and {y}", plot.contours(result, x, y)
-    for i, channel in enumerate(result.channels * live):
+    for i, channel in enumerate(result.channels if live else ()):
         yield f"The data of {channel.name} in {channel.sample} against the fit", plot.projections(result, i)
 
 

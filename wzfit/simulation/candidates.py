@@ -11,6 +11,7 @@ import numpy as np
 from wzfit.events.jets import PAIRINGS
 from wzfit.events.kinematics import dot, four_vector, mass, mass_squared, momentum
 from wzfit.selection import Category
+from wzfit.simulation.feature_names import FEATURES
 from wzfit.simulation.kinematic_fit import (
     LEPTON,
     Resolution,
@@ -25,28 +26,38 @@ _JET, _LEAKY_JET = Resolution(), Resolution(energy=2.0)
 _PEAK = 80.4  # GeV; it need only be near the W's mass
 _TAU_MISSING_MASS = 30.0  # GeV; with more, a lepton may well come from a tau
 
+_QUARK_CHARGES = np.array([-1, -2, 2, 1]) / 3  # These are of d and ū from the W⁻, then of u and d̄ from the W⁺.
+_CHARGE_POWER = 4.5  # A jet's charge has the mean a q for a quark of charge q, and the variance σ². This is a/σ².
+
 
 class Candidates(NamedTuple):
     """Three candidates for each of n events.
 
-    ``features`` is (n, 3, any). ``masses`` is (n, 3, 4, 2): four estimates of the two W masses. ``fermions`` is
-    (n, 3, orders, 4, 4): the fitted momenta in each order that cannot be told apart, as ``Truth`` orders them.
+    ``features`` has an (n, 3) array by name. ``masses`` is (n, 3, 4, 2): four estimates of the two W masses. ``fermions``
+    is (n, 3, orders, 4, 4): the fitted momenta in each order that cannot be told apart, as ``Truth`` orders them.
+    ``order_weights`` is (n, 3, orders): how well the jets' charges suit each order, or 1 if they are not known.
     """
 
-    features: np.ndarray
+    features: dict[str, np.ndarray]
     masses: np.ndarray
     fermions: np.ndarray
+    order_weights: np.ndarray
 
 
 def candidates_of(events: Category, sqrt_s: float) -> Candidates:
     read = {4: _four_jets, 2: _lepton_and_jets, 0: _two_leptons}[events.jets.shape[1]]
     beams = np.tile([sqrt_s, 0.0, 0.0, 0.0], (len(events), 1))
-    features, masses, fermions = zip(*read(events, beams), strict=True)
-    return Candidates(
-        np.stack([np.column_stack(columns) for columns in features], axis=1),
-        np.array(masses).transpose(3, 0, 1, 2),
-        np.stack(fermions, axis=1),
-    )
+    features, masses, fermions, charges = zip(*read(events, beams), strict=True)
+    by_feature = np.array(features, dtype=float).transpose(1, 2, 0)
+    named = dict(zip(FEATURES[events.jets.shape[1]], by_feature, strict=True))
+    order_weights = np.exp(_CHARGE_POWER * np.stack(charges, axis=1) @ _QUARK_CHARGES)
+    return Candidates(named, np.array(masses).transpose(3, 0, 1, 2), np.stack(fermions, axis=1), order_weights)
+
+
+def _jet_charges(events: Category) -> np.ndarray:
+    """(n, jets), with zeros if the source has no tracks."""
+    names = (f"charge_j{k + 1}" for k in range(events.jets.shape[1]))
+    return np.nan_to_num(np.column_stack([events.variables.get(name, np.zeros(len(events))) for name in names]))
 
 
 def _four_jets(events: Category, beams: np.ndarray) -> list[tuple]:
@@ -74,7 +85,7 @@ def _four_jets(events: Category, beams: np.ndarray) -> list[tuple]:
         features += [_logarithm(_durham(fit[:, i], fit[:, j])) for i, j in itertools.combinations(range(4), 2)]
         features.append(np.abs(direction(chosen[:, 0] + chosen[:, 1])[:, 2]))
         orders = [a + b for x, y in (((0, 1), (2, 3)), ((2, 3), (0, 1))) for a in (x, x[::-1]) for b in (y, y[::-1])]
-        found.append((features, masses, chosen[:, orders]))
+        found.append((features, masses, chosen[:, orders], _jet_charges(events)[rows, order][:, orders]))
     return found
 
 
@@ -102,7 +113,7 @@ def _lepton_and_jets(events: Category, beams: np.ndarray) -> list[tuple]:
         _logarithm(1 - dot(direction(raw[:, 1]), direction(raw[:, 2]))),
         *_logarithm(1 - dot(direction(missing)[:, None], direction(raw))).T,
     ]
-    found = []
+    found, charges = [], _in_orders(events, np.pad(_jet_charges(events), ((0, 0), (2, 0)))[..., None])[..., 0]
     for resolutions in (_JET, _JET), (_LEAKY_JET, _JET), (_JET, _LEAKY_JET):
         covariance = np.stack([r.covariance(raw[:, i]) for i, r in enumerate((LEPTON, *resolutions))], axis=1)
         fit, chi2 = fitted(raw, covariance, [one_neutrino(total)])
@@ -111,12 +122,12 @@ def _lepton_and_jets(events: Category, beams: np.ndarray) -> list[tuple]:
         features += [*_mass_features(masses), *_jet_features(raw[:, 1:], fit[:, 1:], tracks, side)]
         is_tau = (events.flavours[:, 0] == 15) | ((_LEAKY_JET in resolutions) & (mass(missing) > _TAU_MISSING_MASS))
         best = np.where(((chi2 < 9) & ~is_tau)[:, None, None], fit, raw)
-        found.append((features, masses, _semileptonic_orders(events, best, total, is_tau)))
+        found.append((features, masses, _in_orders(events, _four_fermions(best, total, is_tau)), charges))
     return found
 
 
-def _semileptonic_orders(events: Category, p: np.ndarray, total: np.ndarray, is_tau: np.ndarray) -> np.ndarray:
-    """The four fermions with either jet as the quark, and with either charge if the lepton's is not known.
+def _four_fermions(p: np.ndarray, total: np.ndarray, is_tau: np.ndarray) -> np.ndarray:
+    """The lepton, its neutrino and the two jets.
 
     A tau keeps the direction of what is seen of it, and gets the energy that leaves one massless neutrino.
     """
@@ -124,7 +135,11 @@ def _semileptonic_orders(events: Category, p: np.ndarray, total: np.ndarray, is_
     tau = along * (mass_squared(w) / np.maximum(2 * (w[:, 0] - dot(w[:, 1:], along[:, 1:])), 1.0))[:, None]
     lepton = np.where(is_tau[:, None], tau, p[:, 0])
     neutrino = four_vector(momentum(w - lepton), (w - lepton)[:, 1:])
-    four = np.stack([lepton, neutrino, p[:, 1], p[:, 2]], axis=1)
+    return np.stack([lepton, neutrino, p[:, 1], p[:, 2]], axis=1)
+
+
+def _in_orders(events: Category, four: np.ndarray) -> np.ndarray:
+    """The four fermions with either jet as the quark, and with either charge if the lepton's is not known."""
     minus, plus = four[:, [[0, 1, 2, 3], [0, 1, 3, 2]]], four[:, [[2, 3, 1, 0], [3, 2, 1, 0]]]
     charge = events.charges[:, 0, None, None, None]
     return np.concatenate([np.where(charge > 0, plus, minus), np.where(charge < 0, minus, plus)], axis=1)
@@ -149,7 +164,7 @@ def _two_leptons(events: Category, beams: np.ndarray) -> list[tuple]:
         events.variables["acoplanarity"],
         events.variables["same_flavour"],
     ]
-    return [(features, [bounds] * 4, fermions)] * 3
+    return [(features, [bounds] * 4, fermions, np.zeros(fermions.shape[:3]))] * 3
 
 
 def _two_neutrinos(leptons: np.ndarray, energy: float) -> tuple[np.ndarray, np.ndarray]:

@@ -11,83 +11,77 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from wzfit.simulation.basis import Nuisance
 from wzfit.simulation.binning import Binning
-from wzfit.simulation.learned import Channels, Learned
-from wzfit.simulation.request import physics_options
-from wzfit.simulation.reweighting import Physics
+from wzfit.simulation.contents import ChannelContents, Contents
+from wzfit.simulation.file_version_1 import migrated
+from wzfit.simulation.observables import Observables
+from wzfit.simulation.reweighting import Physics, physics_options
 from wzfit.simulation.series import Series
 from wzfit.simulation.summaries import Fold, Summariser
-from wzfit.simulation.sums import Sums
-from wzfit.simulation.template import Template
+from wzfit.simulation.sums import SimulationSums
+from wzfit.simulation.template import Difference
 from wzfit.storage.formats import Format
 
-# The networks mean something only with the features of candidates.py, so a change there needs a new version.
-FORMAT = Format("learned simulation", 1)
-_TYPES = ("<f2", "<f4", "<f8", "<u8")
+FORMAT = Format("learned simulation", 2)
+_TYPES = ("<f2", "<f4", "<f8", "<u8", "|b1")
 
 
-def save(learned: Learned, path: str | os.PathLike[str], overwrite: bool) -> None:
-    def sums_of(channels: Channels) -> dict[str, Any]:
-        return {
-            channel: {name: {"ranges": t.ranges, "sums": vars(t.sums)} for name, t in templates.items()}
-            for channel, templates in channels.items()
-        }
-
-    content = {
-        "description": learned.description,
-        "left_out": learned.left_out,
-        "selection": learned.selection,
-        "model": physics_options(learned.model),
-        "series": asdict(learned.summariser.series),
-        "folds": {str(n): [fold._asdict() for fold in folds] for n, folds in learned.summariser.folds.items()},
-        "binnings": {channel: asdict(learned.signal(channel).binning) for channel in learned.channels},
-        "channels": sums_of(learned.channels),
-        "replacements": {name: sums_of(channels) for name, channels in learned.replacements.items()},
-        "keys": learned.keys,
+def save(contents: Contents, path: str | os.PathLike[str], overwrite: bool) -> None:
+    summariser = contents.summariser
+    stored = vars(contents) | {
+        "summariser": {
+            "model": physics_options(summariser.model),
+            "series": asdict(summariser.series),
+            "features": summariser.features,
+            "folds": {n: [fold._asdict() for fold in folds] for n, folds in summariser.folds.items()},
+        },
+        "variations": {name: own._asdict() for name, own in contents.variations.items()},
+        "channels": {
+            name: {
+                "observables": asdict(channel.observables),
+                "sums": {source: vars(sums) for source, sums in channel.sums.items()},
+                "differences": {label: own._asdict() for label, own in channel.differences.items()},
+            }
+            for name, channel in contents.channels.items()
+        },
     }
-    content = json.loads(json.dumps(content, default=_encoded))
-    FORMAT.save(path, content | {"checksum": _checksum(content)}, overwrite)
+    stored = json.loads(json.dumps(stored, default=_encoded))
+    FORMAT.save(path, stored | {"checksum": _checksum(stored)}, overwrite)
 
 
-def read_learned(path: str | os.PathLike[str]) -> Learned:
-    """Open what ``Learned.save`` wrote.
-
-    Args:
-        path: the file.
-
-    >>> read_learned("tests/data/stored/learned_1.json").names
-    ('m_w',)
-    """
-    return FORMAT.load(path, _build)
+def load(path: str | os.PathLike[str]) -> Contents:
+    return FORMAT.load(path, lambda **stored: migrated(_checked(**stored)), lambda **stored: _built(_checked(**stored)))
 
 
-def _build(checksum: str, **content: Any) -> Learned:
-    if checksum != _checksum(content):
+def _checked(checksum: str, **stored: Any) -> dict[str, Any]:
+    if checksum != _checksum(stored):
         raise ValueError("it was changed or damaged after it was written")
-    stored = json.loads(json.dumps(content), object_hook=_decoded)
-    series = Series(*map(tuple, stored["series"].values()))
-    folds = {int(n): [Fold(**fold) for fold in own] for n, own in stored["folds"].items()}
-    model = Physics.of(stored["model"], stored["description"]["sqrt_s"], stored["model"]).data
-    summariser, signal = Summariser(model, series, folds), stored["description"]["simulations"][0]["name"]
-    binnings = {channel: Binning(**binning) for channel, binning in stored["binnings"].items()}
+    return json.loads(json.dumps(stored), object_hook=_decoded)
 
-    def template(channel: str, name: str, ranges: dict[str, Any], sums: dict[str, Any]) -> Template:
-        varied = series if name == signal else series.only(series.nuisances)
-        ranges = {key: tuple(limits) for key, limits in ranges.items()}
-        return Template(name, summariser.names, varied, ranges, binnings[channel], Sums(**sums))
 
-    def templates(channels: dict[str, Any]) -> Channels:
-        return {c: {name: template(c, name, **one) for name, one in own.items()} for c, own in channels.items()}
+def _built(stored: dict[str, Any]) -> Contents:
+    def channel(observables: dict[str, Any], sums: dict[str, Any], differences: dict[str, Any]) -> ChannelContents:
+        return ChannelContents(
+            Observables(**observables | {"binning": Binning(**observables["binning"])}),
+            {source: SimulationSums(**own) for source, own in sums.items()},
+            {label: Difference(**own) for label, own in differences.items()},
+        )
 
-    return Learned(
-        templates(stored["channels"]),
-        stored["left_out"],
-        stored["description"],
-        summariser,
-        stored["selection"],
-        stored["keys"],
-        {name: templates(channels) for name, channels in stored["replacements"].items()},
+    networks = stored["summariser"]
+    summariser = Summariser(
+        Physics.of(networks["model"], stored["description"]["sqrt_s"], networks["model"]).data,
+        Series(**{name: tuple(values) for name, values in networks["series"].items()}),  # type: ignore[arg-type]
+        {int(n): names for n, names in networks["features"].items()},
+        {int(n): [Fold(**fold) for fold in folds] for n, folds in networks["folds"].items()},
     )
+    built = {
+        "summariser": summariser,
+        "ranges": {name: tuple(limits) for name, limits in stored["ranges"].items()},
+        "variations": {name: Nuisance(**own) for name, own in stored["variations"].items()},
+        "channels": {name: channel(**own) for name, own in stored["channels"].items()},
+    }
+    return Contents(**stored | built)
 
 
 def _encoded(array: np.ndarray) -> dict[str, Any]:
@@ -103,5 +97,5 @@ def _decoded(item: dict[str, Any]) -> Any:
     return np.frombuffer(base64.b64decode(item["base64"]), item["type"]).reshape(item["shape"])
 
 
-def _checksum(content: dict[str, Any]) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps(content).encode())
+def _checksum(stored: dict[str, Any]) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(stored).encode())

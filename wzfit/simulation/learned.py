@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+import wzfit
 from wzfit.model.model import Model
-from wzfit.selection import Selected
-from wzfit.simulation.summaries import Summariser, keys_of
+from wzfit.physics.couplings import COUPLING_NAMES, unit_vertex
+from wzfit.physics.electroweak import Electroweak
+from wzfit.selection import Block, CutFlow, Selected, Selection
+from wzfit.simulation import file
+from wzfit.simulation.basis import MOST_STEPS, Basis
+from wzfit.simulation.contents import Contents
+from wzfit.simulation.matrix_element import peak_of
+from wzfit.simulation.observables import Observed
+from wzfit.simulation.pipeline import Pipeline
+from wzfit.simulation.summaries import keys_of
 from wzfit.simulation.template import Template
 
-Channels = Mapping[str, Mapping[str, Template]]  # by channel, then by simulation with the signal first
+ALTERNATIVE_RANGE = (-6.0, 6.0)
 
 
 class Rows(NamedTuple):
@@ -25,125 +36,205 @@ class Rows(NamedTuple):
     numbers: np.ndarray
 
 
+class ChannelEvents(NamedTuple):
+    observed: Observed
+    weights: np.ndarray
+    numbers: np.ndarray
+
+
+class ObservedBlock(NamedTuple):
+    """The events of each channel, the count of the others by reason, and the keys of all that were selected."""
+
+    channels: dict[str, ChannelEvents]
+    skipped: Counter[str]
+    cut_flow: CutFlow
+    keys: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """The summaries that were learned from simulation, and their densities. ``learn`` makes it.
+    """The summaries that were learned from simulation, and their densities. ``learn`` makes it."""
 
-    Attributes:
-        channels: for each channel, the ``Template`` of the signal and then of each background, by name.
-        left_out: the channels that have too few simulated signal events, and how many that is.
-        description: everything that it was learned from.
-    """
-
-    channels: Channels = field(repr=False)
-    left_out: Mapping[str, int]
-    description: Mapping[str, Any] = field(repr=False)
-    summariser: Summariser = field(repr=False)
-    selection: Mapping[str, Any] = field(repr=False)  # the settings of the simulation's ``Selected``
-    keys: Mapping[str, np.ndarray] = field(repr=False)  # of each simulation's events
-    replacements: Mapping[str, Channels] = field(repr=False)  # the templates that each alternative replaces
+    contents: Contents = field(repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The parameters of the signal. Backgrounds have only the nuisance parameters among them."""
-        return self.summariser.series.names
+        """The physics parameters, then the nuisance parameters that vary the simulated events."""
+        return (*self.contents.summariser.series.names, *self.contents.variations)
 
     @property
-    def centre(self) -> dict[str, float]:
-        """The parameters' simulated values."""
-        return self.summariser.series.central
-
-    @property
-    def ranges(self) -> dict[str, tuple[float, float]]:
-        """How far the simulation can be reweighted in each parameter."""
-        return dict(self.signal(next(iter(self.channels))).ranges)
+    def sqrt_s(self) -> float:
+        return self.model.sqrt_s
 
     @property
     def model(self) -> Model:
         """The physics that the signal is reweighted to, at the simulated mass and width."""
-        return self.summariser.model
+        return self.contents.summariser.model
 
     @property
-    def alternatives(self) -> dict[str, Learned]:
-        """For each systematic, the same summaries with the densities of its simulations."""
-        return {
-            name: replace(self, channels={c: {**own, **other[c]} for c, own in self.channels.items()}, replacements={})
-            for name, other in self.replacements.items()
+    def left_out(self) -> Mapping[str, int]:
+        """The channels that have too few simulated signal events, and how many those are."""
+        return self.contents.left_out
+
+    @property
+    def description(self) -> Mapping[str, Any]:
+        """Everything that it was learned from."""
+        return self.contents.description
+
+    @cached_property
+    def channels(self) -> dict[str, Template]:
+        """The density of each channel, in all the parameters that were learned."""
+        return self.templates([*self.names, *self.contents.sources, *self.contents.alternatives])
+
+    @property
+    def centre(self) -> dict[str, float]:
+        """The parameters' simulated values."""
+        return dict(next(iter(self.channels.values())).basis.nominal)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """How far the simulation can be moved in each parameter."""
+        variations = {
+            name: (own.nominal - MOST_STEPS * own.step, own.nominal + MOST_STEPS * own.step)
+            for name, own in self.contents.variations.items()
         }
+        return {**self.contents.ranges, **variations, **dict.fromkeys(self.contents.alternatives, ALTERNATIVE_RANGE)}
 
-    def signal(self, channel: str) -> Template:
-        if channel not in self.channels:
-            raise ValueError(f"There is no channel {channel!r}. There are {', '.join(self.channels)}.")
-        return next(iter(self.channels[channel].values()))
+    @property
+    def constraints(self) -> dict[str, float]:
+        """The Gaussian error that a fit gives each nuisance parameter by default, around its ``centre``."""
+        variations = {name: own.prior for name, own in self.contents.variations.items() if own.prior}
+        sources = {name: error for name, error in self.contents.sources.items() if error}
+        return variations | sources | dict.fromkeys(self.contents.alternatives, 1.0)
 
-    def replicas(self, n: int, seed: int = 0) -> list[Learned]:
-        """As ``n`` other simulations of the same size might have given the densities.
+    def can_vary(self, name: str) -> bool:
+        contents = self.contents
+        return name in (*self.names, *contents.sources, *contents.alternatives) or bool(self._as_learned(name))
 
-        A result's spread over them is its error from the simulation's size.
+    def templates(self, names: Sequence[str], fixed: Mapping[str, float] | None = None) -> dict[str, Template]:
+        """The density of each channel in these parameters, while the others keep their ``fixed`` or simulated values.
+
+        A coupling need not have been learned itself, if it is a combination of those that were.
         """
-        random = np.random.default_rng(seed)
-        return [
-            replace(
-                self, channels={c: {k: t.replica(random) for k, t in own.items()} for c, own in self.channels.items()}
+        contents, fixed = self.contents, dict(fixed or {})
+        if unknown := [name for name in (*names, *fixed) if not self.can_vary(name)]:
+            raise ValueError(
+                f"This sample was learned for {', '.join(self.names)}, and cannot vary {unknown[0]}. Give its "
+                "simulation, to learn again."
             )
-            for _ in range(n)
-        ]
-
-    def rows(self, data: Selected) -> dict[str, Rows]:
-        """The data's events in each channel. ``skipped`` counts the others."""
-        if not isinstance(data, Selected):
-            raise TypeError(f"Need the result of wzfit.select, not {type(data).__name__}.")
-        check_alike(data.settings, self.selection, "The data")
-        keys = {channel: keys_of(data.categories[channel]) for channel in self.channels}
-        for name, simulated in self.keys.items():
-            if shared := int(np.isin(np.concatenate(list(keys.values())), simulated).sum()):
-                raise ValueError(
-                    f"{shared:,} of the data's events are also in the simulation {name!r}. Data cannot be their own "
-                    "simulation: the fit would return its truth. Use independent events, or split the sample in two."
-                )
-        found = {}
-        for channel, own in keys.items():
-            events = data.categories[channel]
-            rows = self.signal(channel).binning.rows(self.summariser(events, own))
-            found[channel] = Rows(rows, events.weights, events.index)
+        rotation = {n: self._as_learned(n) for n in (*names, *fixed) if n in COUPLING_NAMES and n not in self.names}
+        sources, series = tuple(contents.sources), contents.summariser.series
+        basis = Basis(series, contents.variations, sources, tuple(contents.alternatives), tuple(names), fixed, rotation)
+        ranges = self.ranges | {name: self._range_along(shares) for name, shares in rotation.items()}
+        found = {name: Template(self.model, c.observables, basis, ranges, c.sums, c.differences) for name, c in contents.channels.items()}
+        for name, value in fixed.items():
+            next(iter(found.values())).check(name, value)
         return found
 
-    def skipped(self, data: Selected) -> dict[str, int]:
-        """The data's events that are in no channel, by reason."""
-        unused = {
-            f"in {c}, which has only {n} simulated signal events": len(data.categories[c])
-            for c, n in self.left_out.items()
-        }
-        return data.skipped | {reason: count for reason, count in unused.items() if count}
+    def check_selection(self, selection: Selection, level: str, sqrt_s: float, what: str) -> None:
+        """Refuse events that were selected otherwise than the signal simulation."""
+        check_alike(selection, selection.settings(level, sqrt_s), self.contents.selection, self.contents.probe, what)
+
+    def observe(self, block: Block, selection: Selection) -> ObservedBlock:
+        """Take a block of the data through the selection and the networks."""
+        self.check_selection(selection, block.level, block.sqrt_s, "The data")
+        pipeline = Pipeline(selection, self.contents.summariser, {n: c.observables for n, c in self.channels.items()})
+        selected = selection.sort(block)
+        skipped = block.skipped + selected.cut_flow.skipped
+        for name, events in selected.channels.items():
+            if name not in self.channels and len(events):
+                skipped[f"in {name}, which has only {self.left_out.get(name, 0)} simulated signal events"] = len(events)
+        keys = np.concatenate([np.zeros(0, np.uint64), *map(keys_of, selected.channels.values())])
+        for name, simulated in self.contents.keys.items():
+            if shared := int(np.isin(keys, simulated).sum()):
+                raise ValueError(
+                    f"At least {shared:,} of the data's events are also in the simulation {name!r}. Data cannot be their "
+                    "own simulation: the fit would return its truth. Use independent events, or split the sample in two."
+                )
+        found = pipeline.find(block, selected, pipeline.fold_keys(block, selected))
+        events = {n: ChannelEvents(f.observed, block.weights[f.positions], block.index[f.positions]) for n, f in found.items()}
+        return ObservedBlock(events, skipped, selected.cut_flow, keys)
+
+    def rows(self, data: Selected) -> dict[str, Rows]:
+        """The data's events in each channel, for the PDFs."""
+        if not isinstance(data, Selected):
+            raise TypeError(f"Need the result of wzfit.select, not {type(data).__name__}.")
+        return rows_of([self.observe(piece.read(), data.selection).channels for piece in data.pieces])
 
     def pdf(self, channel: str, *, factors: Mapping[str, Any] | None = None, **parameters: Any) -> Any:
         """A channel's signal and backgrounds as one zfit PDF of its ``rows``.
 
-        ``parameters`` are numbers or zfit parameters for any of ``names``; the others keep their simulated values. With
-        ``luminosity``, in pb⁻¹, it is extended. ``factors`` multiply the cross-sections of simulations, by name.
+        ``parameters`` are numbers or zfit parameters for any of ``names`` and for the alternatives. The others keep
+        their simulated values. With ``luminosity``, in pb⁻¹, it is extended. ``factors`` multiply the cross-sections of
+        simulations, by name.
         """
-        from wzfit.zfit_bridge.template_pdf import TemplatePDF
-
-        self.signal(channel)
-        known = [s["name"] for s in self.description["simulations"] if not s["alternative"]]
-        if unknown := [name for name in factors or {} if name not in known]:
-            raise ValueError(f"There is no simulation {unknown[0]!r} to give a factor. There are {', '.join(known)}.")
-        parts = [(template, (factors or {}).get(name, 1.0)) for name, template in self.channels[channel].items()]
-        return TemplatePDF(parts, **{"name": channel} | parameters)
+        if channel not in self.channels:
+            raise ValueError(f"There is no channel {channel!r}. There are {', '.join(self.channels)}.")
+        if unknown := [name for name in factors or {} if name not in self.contents.sources]:
+            known = ", ".join(self.contents.sources)
+            raise ValueError(f"There is no simulation {unknown[0]!r} to give a factor. There are {known}.")
+        of_zfit = {key: parameters.pop(key) for key in ("luminosity", "extended", "norm", "name") if key in parameters}
+        return wzfit._TemplatePDF(self, channel, parameters | dict(factors or {}), **of_zfit)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a JSON file, which ``read_learned`` opens."""
-        from wzfit.simulation.file import save
+        file.save(self.contents, path, overwrite)
 
-        save(self, path, overwrite)
+    def _as_learned(self, name: str) -> dict[str, float]:
+        """The learned couplings that make the same vertex as one unit of this coupling, if any do."""
+        couplings, model = self.contents.summariser.series.couplings, self.model
+        if name not in COUPLING_NAMES or not couplings:
+            return {}
+        inputs = Electroweak(*peak_of(model), model.m_z, model.gamma_z, model.g_f)
+        vertices = [unit_vertex(coupling, model.coupling_scheme, inputs) for coupling in (name, *couplings)]
+        table = np.array([[own.get(term, 0.0) for own in vertices] for term in sorted(set().union(*vertices))], float)
+        shares = np.linalg.lstsq(table[:, 1:], table[:, 0])[0]
+        if np.linalg.norm(table[:, 1:] @ shares - table[:, 0]) > 1e-9 * np.linalg.norm(table[:, 0]):
+            return {}
+        return {key: float(x) for key, x in zip(couplings, shares, strict=True) if abs(x) > 1e-9 * abs(shares).max()}
+
+    def _range_along(self, shares: Mapping[str, float]) -> tuple[float, float]:
+        centre = self.contents.summariser.series.central
+        ends = [sorted((end - centre[key]) / share for end in self.contents.ranges[key]) for key, share in shares.items()]
+        return max(lower for lower, _ in ends), min(upper for _, upper in ends)
 
 
-def check_alike(settings: Mapping[str, Any], expected: Mapping[str, Any], what: str) -> None:
-    """Refuse events that were selected otherwise than the signal simulation."""
-    for key, value in expected.items():
-        if settings.get(key) != value:
-            shown = "" if key == "cuts" else f" ({settings.get(key)!r} against {value!r})"
-            raise ValueError(
-                f"{what} and the simulated signal differ in {key}{shown}. Both must have the same energy and "
-                "collections, and pass the same selection."
-            )
+def read_learned(path: str | os.PathLike[str]) -> Learned:
+    """Open what ``Learned.save`` wrote.
+
+    Args:
+        path: the file.
+
+    >>> read_learned("tests/data/stored/learned_1.json").names
+    ('m_w',)
+    """
+    return Learned(file.load(path))
+
+
+def rows_of(pieces: Collection[Mapping[str, ChannelEvents]]) -> dict[str, Rows]:
+    """The events of all the pieces, channel by channel."""
+    found = {}
+    for name in next(iter(pieces)):
+        parts = [(piece[name].observed.rows, piece[name].weights, piece[name].numbers) for piece in pieces]
+        found[name] = Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    return found
+
+
+def check_alike(
+    selection: Selection, settings: Mapping[str, Any], expected: Mapping[str, Any], probe: Mapping[str, Any], what: str
+) -> None:
+    """A cut that is a function has no description, so it must keep the same events of the signal's ``probe``."""
+    advice = "Both must have the same energy and collections, and pass the same selection."
+    for key in {**expected, **settings}:
+        if settings.get(key) != expected.get(key):
+            shown = "" if key == "cuts" else f" ({settings.get(key)!r} against {expected.get(key)!r})"
+            raise ValueError(f"{what} and the simulated signal differ in {key}{shown}. {advice}")
+    if selection.has_functions:
+        if not probe:
+            raise ValueError("This learned file does not record what its cuts' functions did. Learn it again.")
+        for category, passed in selection.passes(probe["variables"]).items():
+            if not np.array_equal(passed, probe["passed"][category]):
+                raise ValueError(
+                    f"{what} and the simulated signal differ in cuts: their functions keep other events of {category}. "
+                    f"{advice}"
+                )

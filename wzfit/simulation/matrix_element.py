@@ -62,9 +62,8 @@ def rates(
 ) -> np.ndarray:
     """dσ/dΦ up to a constant for each flavour, as (n, monomials of ``couplings``), ``in_collision_frame``.
 
-    The branching fractions are the simulation's own, whatever the width: there is no QCD factor, and each W's decay
-    is scaled by Γ over the sum of the partial widths, as in a generator whose W's always decay. CC03 needs no
-    ``ids``.
+    There is no QCD factor. With ``fixed_branching`` each W's decay is scaled by Γ over the sum of the partial widths,
+    so the branching fractions stay the simulation's own whatever the width. CC03 needs no ``ids``.
     """
     m_w, gamma_w = peak_of(model)
     half = fermions[:, :, 0].sum(axis=1) / 2
@@ -75,6 +74,7 @@ def rates(
         process = model.changed(final_state=state).expansion(couplings).process
         process = replace(process, alpha_s=0.0, min_pair_mass=0.1, max_cos_electron=1.0)  # the generator made the cuts
         branching = (gamma_w / standard_width(m_w, model.g_f, 0.0)) ** 2 if process.has_w_pair else 1.0
+        branching = branching if model.fixed_branching else 1.0
         rows = np.flatnonzero((flavours == state).all(axis=1))
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]

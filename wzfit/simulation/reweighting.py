@@ -15,13 +15,15 @@ from wzfit.physics.electroweak import to_running_width
 from wzfit.physics.process import Process
 from wzfit.selection.truth import Truth
 from wzfit.simulation import matrix_element
-from wzfit.simulation.series import PEAK, Series
+from wzfit.physics.parameters import PEAK
+from wzfit.simulation.series import Series
 
 # The options of Model on which the rate at given momenta depends. The simulation itself stands for all others.
 PHYSICS_OPTIONS = (
     *PEAK,
     "width_convention",
     "one_loop",
+    "fixed_branching",
     "couplings",
     *COUPLING_NAMES,
     *(
@@ -36,14 +38,15 @@ _SMOOTH_ORDERS = (5, 3)  # for the rate without its propagators
 
 @dataclass(frozen=True)
 class Physics:
-    """The models of a signal sample and of the data."""
+    """The models of a signal sample and of the data, and that of the first signal sample, which is the ``reference``."""
 
     generated: Model
     data: Model
+    reference: Model
 
     @classmethod
-    def of(cls, truth: Mapping[str, Any], sqrt_s: float, options: Mapping[str, Any]) -> Physics:
-        """What ``truth`` does not state is as in the data's ``options``, but at tree level and without couplings."""
+    def of(cls, truth: Mapping[str, Any], sqrt_s: float, options: Mapping[str, Any], reference: Model | None = None) -> Physics:
+        """Unless ``truth`` says otherwise, a sample is unpolarised, at tree level, with a fixed width and no couplings."""
         for where, given in ("a simulation's truth", truth), ("a fit with simulation", options):
             if unknown := [name for name in given if name not in PHYSICS_OPTIONS]:
                 allowed = ", ".join(name for name in PHYSICS_OPTIONS if name not in COUPLING_NAMES)
@@ -58,22 +61,25 @@ class Physics:
             "couplings": {},
             "tree_level": not truth.get("one_loop"),
             "one_loop": None,
+            "width_convention": "fixed",
+            "polarisation_electron": 0.0,
+            "polarisation_positron": 0.0,
         }
-        generated = data.changed(**unstated | dict(truth))
+        generated = data.changed(**unstated | dict(truth) | {"fixed_branching": data.fixed_branching})
         if generated.diagrams != data.diagrams:
             raise ValueError(
                 f"The signal was generated with diagrams={generated.diagrams!r}, and reweighting cannot turn that into "
                 f"{data.diagrams!r}. Leave diagrams out of the fit, and give the other processes as backgrounds."
             )
-        return cls(generated, data)
+        return cls(generated, data, reference or generated)
 
     def centre(self, names: Sequence[str]) -> tuple[float, ...]:
-        """The generated values of these parameters, in the data's convention for the width."""
-        peak = matrix_element.peak_of(self.generated)
+        """The reference's values of these parameters, in the data's convention for the width."""
+        peak = matrix_element.peak_of(self.reference)
         if self.data.width_convention == "running":
             peak = to_running_width(*peak)
-        known = dict(zip(PEAK, map(float, peak), strict=True)) | {"sqrt_s": self.data.sqrt_s}
-        return tuple(known.get(n, self.generated.couplings.get(n, 0.0) if n in COUPLING_NAMES else 1.0) for n in names)
+        known = dict(zip(PEAK, map(float, peak), strict=True))
+        return tuple(known.get(name, self.reference.couplings.get(name, 0.0)) for name in names)
 
     def at(self, values: Mapping[str, float]) -> Model:
         """The data's model at a mass and width.
@@ -87,7 +93,7 @@ class Physics:
         return model
 
 
-class Reweighting:
+class EventWeights:
     """The weight of each event in pb: its own ``weights``, times the data's rate over the generated one."""
 
     def __init__(self, physics: Physics, series: Series, truth: Truth, weights: np.ndarray) -> None:
@@ -107,7 +113,7 @@ class Reweighting:
 
     def by_monomial(self, values: Mapping[str, float]) -> np.ndarray:
         """(events, monomials of the couplings), at the mass and width of ``values``."""
-        return np.tensordot(self._smooth.polynomials(dict(values)), self._numerators, 1) * self._propagators(values)
+        return np.tensordot(self._smooth.polynomials(values), self._numerators, 1) * self._propagators(values)
 
     def weights(self, **changes: float) -> np.ndarray:
         """At the centre of the series, but for ``changes``."""
@@ -124,12 +130,12 @@ class Reweighting:
         centre = self.series.central[coupling]
         return (self.weights(**{coupling: centre + 1}) + self.weights(**{coupling: centre - 1})) / 2 - self.weights()
 
-    def stretched(self, factor: float) -> np.ndarray:
+    def stretched(self, factor: np.ndarray) -> np.ndarray:
         """The central weights once √s and every momentum are ``factor`` times as large. Phase space goes as factor⁴."""
         central = self.series.central
-        return factor**4 * self._exactly(central, factor) @ self.series.monomials(central)
+        return factor**4 * (self._exactly(central, factor[:, None, None]) @ self.series.monomials(central))
 
-    def _exactly(self, values: Mapping[str, float], factor: float = 1.0) -> np.ndarray:
+    def _exactly(self, values: Mapping[str, float], factor: np.ndarray | float = 1.0) -> np.ndarray:
         model, fermions = self._physics.at(values), factor * self._fermions
         rates = matrix_element.rates(model, self.series.couplings, self._ids, fermions, self._isr_scores)
         return self._per_rate[:, None] * rates
@@ -138,12 +144,18 @@ class Reweighting:
         return matrix_element.propagators(self._physics.at(values), self._fermions)[:, None]
 
 
+def physics_options(model: Model, without: Sequence[str] = ()) -> dict[str, Any]:
+    """The options of a model that bear on reweighting."""
+    options = {name: getattr(model, name) for name in PHYSICS_OPTIONS if name not in (*COUPLING_NAMES, *without)}
+    return options | {"couplings": {k: v for k, v in model.couplings.items() if v and k not in without}}
+
+
 def effective_events(weights: np.ndarray) -> float:
     """(Σw)²/Σw² (Kish): the number of unweighted events that are as precise."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
-def borne_ranges(parts: Sequence[Reweighting]) -> dict[str, tuple[float, float]]:
+def reweighting_ranges(parts: Sequence[EventWeights]) -> dict[str, tuple[float, float]]:
     """How far each parameter can move from the centre before the sample keeps only ``LEAST_SHARE`` of its events."""
     series = parts[0].series
     generated = effective_events(np.concatenate([part.generated_weights for part in parts]))
@@ -164,5 +176,4 @@ def borne_ranges(parts: Sequence[Reweighting]) -> dict[str, tuple[float, float]]
             f"Reweighted to the mass, width, couplings and polarisations of the fit, the signal keeps {share():.0%} of "
             f"its statistical power, and needs {LEAST_SHARE:.0%}. Check its truth, or simulate closer to the data."
         )
-    ranges = {name: series.reach(name) for name in series.names}
-    return ranges | {n: (end(n, ranges[n][0]), end(n, ranges[n][1])) for n in series.peak + series.couplings}
+    return {name: (end(name, series.reach(name)[0]), end(name, series.reach(name)[1])) for name in series.names}

@@ -1,37 +1,36 @@
-"""How a sum over reweighted events keeps its dependence on the parameters."""
+"""How a sum over reweighted events keeps its dependence on the mass, the width and the couplings."""
 
 from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
 from numpy.polynomial import chebyshev
 
-from wzfit.backend.arrays import Array, is_tensor, log, stack
+from wzfit.backend.arrays import Array, is_tensor, log
 from wzfit.physics.amplitude import monomials
+from wzfit.physics.parameters import PEAK
 
-PEAK = ("m_w", "gamma_w")
-NUISANCES = ("sqrt_s", "lepton_energy_scale", "hadronic_energy_scale")
-
-_MASS_REACH, _WIDTH_REACH = 1.2, 1.7  # the series span ± this many GeV in M_W, and this factor either way in Γ_W
-_COUPLING_REACH = 1e4  # the rate is exactly quadratic in a coupling, so only the spread of the weights limits it
-_NUISANCE_REACH = {"sqrt_s": 0.003, "lepton_energy_scale": 0.01, "hadronic_energy_scale": 0.01}  # relative
+_MASS_REACH, _WIDTH_REACH = 1.2, 1.7  # The series span ± this many GeV in M_W, and this factor either way in Γ_W.
+_COUPLING_REACH = 1e4  # The rate is exactly quadratic in a coupling, so only the spread of the weights limits it.
 
 
 @dataclass(frozen=True)
 class Series:
-    """Functions of the parameters ``names``, around their values ``centre``, in which such a sum is linear.
+    """Functions of the parameters ``names``, around their values ``centre``, in which a reweighted sum is linear.
 
-    They are products of Chebyshev polynomials in M_W and ln Γ_W with the monomials of the couplings. The nuisance
-    parameters add a linear and a quadratic term each.
+    The functions are products of Chebyshev polynomials in M_W and ln Γ_W with the monomials of the couplings, and the
+    first one is the constant 1. The values may be numbers, arrays of one shape or tensors. The functions run along
+    the first axis of each result.
     """
 
-    names: tuple[str, ...] = ()
-    centre: tuple[float, ...] = ()
-    orders: tuple[int, int] = (11, 6)  # the number of polynomials in M_W and in ln Γ_W
+    names: tuple[str, ...]
+    centre: tuple[float, ...]
+    orders: tuple[int, int] = (11, 6)  # These are the numbers of polynomials in M_W and in ln Γ_W.
 
     @property
     def peak(self) -> tuple[str, ...]:
@@ -39,77 +38,83 @@ class Series:
 
     @property
     def couplings(self) -> tuple[str, ...]:
-        return tuple(name for name in self.names if name not in PEAK + NUISANCES)
-
-    @property
-    def nuisances(self) -> tuple[str, ...]:
-        return tuple(name for name in self.names if name in NUISANCES)
+        return tuple(name for name in self.names if name not in PEAK)
 
     @property
     def central(self) -> dict[str, float]:
         return dict(zip(self.names, self.centre, strict=True))
 
-    def only(self, names: tuple[str, ...]) -> Series:
-        return Series(names, tuple(self.central[name] for name in names), self.orders)
-
     def reach(self, name: str) -> tuple[float, float]:
-        """Where the series holds."""
+        """The range of a parameter in which the series holds."""
         centre = self.central[name]
         if name == "gamma_w":
             return centre / _WIDTH_REACH, centre * _WIDTH_REACH
-        half = (
-            _MASS_REACH if name == "m_w" else _NUISANCE_REACH[name] * centre if name in NUISANCES else _COUPLING_REACH
-        )
+        half = _MASS_REACH if name == "m_w" else _COUPLING_REACH
         return centre - half, centre + half
 
     def nodes(self) -> list[dict[str, float]]:
-        """The masses and widths through which the series goes."""
+        """The values of all parameters at each mass and width through which the series goes."""
         axes = []
         for name in self.peak:
             x, centre = chebyshev.chebpts1(self.orders[PEAK.index(name)]), self.central[name]
             axes.append((centre + _MASS_REACH * x if name == "m_w" else centre * _WIDTH_REACH**x).tolist())
-        return [dict(zip(self.peak, node, strict=True)) for node in itertools.product(*axes)]
+        return [self.central | dict(zip(self.peak, node, strict=True)) for node in itertools.product(*axes)]
 
     def through(self, at_nodes: np.ndarray) -> np.ndarray:
         """The coefficients of ``polynomials`` from values at the ``nodes``. Both run along the first axis."""
         return np.tensordot(np.linalg.inv([self.polynomials(node) for node in self.nodes()]), at_nodes, 1)
 
-    def polynomials(self, values: dict[str, Array]) -> Array:
-        product = np.ones(1)
+    def polynomials(self, values: Mapping[str, Array]) -> Array:
+        one = self._one(values)
+        product = stacked([one])
         for name in self.peak:
             value, centre = values[name], self.central[name]
             x = (value - centre) / _MASS_REACH if name == "m_w" else log(value / centre) / math.log(_WIDTH_REACH)
-            terms = [1 + 0 * x, x]
+            terms = [one, x]
             while len(terms) < self.orders[PEAK.index(name)]:
                 terms.append(2 * x * terms[-1] - terms[-2])
-            product = _outer(product, stack(terms))
+            product = outer(product, stacked(terms))
         return product
 
-    def monomials(self, values: dict[str, Array]) -> Array:
-        g = [1.0, *(values[name] for name in self.couplings)]
-        return stack([g[a] * g[b] for a, b in monomials(len(self.couplings))])
+    def monomials(self, values: Mapping[str, Array]) -> Array:
+        g = [self._one(values), *(values[name] for name in self.couplings)]
+        return stacked([g[a] * g[b] for a, b in monomials(len(self.couplings))])
 
-    def terms(self, values: dict[str, Array]) -> Array:
+    def terms(self, values: Mapping[str, Array]) -> Array:
         """Every function of the series."""
-        shifts = [(values[name] / self.central[name] - 1) ** power for name in self.nuisances for power in (1, 2)]
-        return _joined(_outer(self.polynomials(values), self.monomials(values)), shifts)
+        return outer(self.polynomials(values), self.monomials(values))
 
-    def leading_terms(self, values: dict[str, Array]) -> Array:
+    def separate_terms(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The polynomials, then the changes of the monomials. Histograms do without the products of the two."""
+        return np.concatenate([self.polynomials(values), (self.monomials(values).T - self.monomials(self.central)).T])
+
+    def separated(self, coefficients: np.ndarray) -> np.ndarray:
+        """From the coefficients of ``terms`` to those of ``separate_terms``, both along the last axis."""
+        polynomials, at_centre = self.polynomials(self.central), self.monomials(self.central)
+        table = coefficients.reshape(-1, len(polynomials), len(at_centre))
+        return np.hstack([table @ at_centre, polynomials @ table])
+
+    def leading_terms(self, values: Mapping[str, float]) -> np.ndarray:
         """The monomials, then the shifts of the mass and the width. They suffice for a sum's statistical error."""
-        return _joined(self.monomials(values), [values[name] - self.central[name] for name in self.peak])
+        return np.append(self.monomials(values), [values[name] - self.central[name] for name in self.peak])
+
+    def _one(self, values: Mapping[str, Array]) -> Array:
+        return 1 + 0 * values[self.names[0]]
+
+
+def stacked(rows: list[Array]) -> Array:
+    return tf.stack(rows) if is_tensor(rows[0]) else np.array(rows)
+
+
+def joined(parts: list[Array]) -> Array:
+    return tf.concat(parts, 0) if is_tensor(parts[0]) else np.concatenate(parts)
+
+
+def outer(a: Array, b: Array) -> Array:
+    """Every product of a row of ``a`` with a row of ``b``."""
+    return (tf if is_tensor(a) else np).reshape(a[:, None] * b, [-1, *a.shape[1:]])
 
 
 def total(values: Array) -> Array:
     """The sum over the last axis."""
     return tf.reduce_sum(values, -1) if is_tensor(values) else values.sum(axis=-1)
-
-
-def _outer(a: Array, b: Array) -> Array:
-    return (tf if is_tensor(a) or is_tensor(b) else np).reshape(a[:, None] * b, [-1])
-
-
-def _joined(vector: Array, more: list[Array]) -> Array:
-    if not more:
-        return vector
-    parts = [vector, stack(more)]
-    return tf.concat(parts, 0) if any(map(is_tensor, parts)) else np.concatenate(parts)

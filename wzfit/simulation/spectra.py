@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
 from wzfit.events.jets import PAIRING_MASS, PAIRINGS
 from wzfit.events.kinematics import mass
 from wzfit.selection import Category
 from wzfit.simulation.kinematic_fit import direction
-
-N_BINS = 20
-RANGES = {"mass": (60.0, 100.0), "cos_w": (-1.0, 1.0)}
 
 
 def spectra_of(events: Category, sqrt_s: float) -> dict[str, np.ndarray]:
@@ -27,12 +23,3 @@ def spectra_of(events: Category, sqrt_s: float) -> dict[str, np.ndarray]:
     cosine, charge = direction(best[:, 0])[:, 2], events.charges.sum(axis=1)
     masses = (mass(best) * sqrt_s / 2 / best[..., 0]).mean(axis=1)
     return {"mass": masses, "cos_w": np.where(charge == 0, abs(cosine), charge * cosine)}
-
-
-def membership(events: Category, sqrt_s: float) -> sparse.csr_array:
-    """(the bins of both spectra, events): 1 where an event lies in a bin."""
-    found, parts = spectra_of(events, sqrt_s), []
-    for name, limits in RANGES.items():
-        bins = np.digitize(found.get(name, np.full(len(events), np.inf)), np.linspace(*limits, N_BINS + 1))
-        parts.append(sparse.csr_array(bins == 1 + np.arange(N_BINS)[:, None], dtype=float))
-    return sparse.vstack(parts, "csr")

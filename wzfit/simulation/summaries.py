@@ -1,4 +1,4 @@
-"""Each event's summaries: its purity and its expected scores, from a network that never saw it.
+"""Each event's purity and expected scores, from a network that never saw the event.
 
 The events fall into folds by a hash of their momenta. A fold is summarised by the network that was trained on the
 others (cross-fitting). Data fall into the same folds, so their summaries are distributed as the simulation's.
@@ -6,8 +6,8 @@ others (cross-fitting). Data fall into the same folds, so their summaries are di
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,28 +18,38 @@ from wzfit.physics.amplitude import monomials
 from wzfit.selection import Category
 from wzfit.simulation import matrix_element
 from wzfit.simulation.candidates import candidates_of
-from wzfit.simulation.network import N_FEATURES, Inputs, Network, Targets, network_for
-from wzfit.simulation.reweighting import Reweighting
+from wzfit.simulation.feature_names import CHARGE_AGREEMENT, FEATURES, MATRIX_ELEMENT, PADDING
+from wzfit.simulation.network import FEWEST_FEATURES, Inputs, Network, Targets
+from wzfit.simulation.reweighting import EventWeights
 from wzfit.simulation.series import Series
+from wzfit.simulation.training import trainer_for
 
 FOLDS = 5
-_FEATURE_LIMIT, _SCORE_LIMIT = 5.0, 8.0  # in standard deviations
+_FEATURE_LIMIT, _SCORE_LIMIT = 5.0, 8.0  # These are in standard deviations.
+
+
+class Example(NamedTuple):
+    """Simulated events to learn from, with their weights in pb. A signal also has its ``reweighting``."""
+
+    events: Category
+    weights: np.ndarray
+    reweighting: EventWeights | None
 
 
 class Fold(NamedTuple):
-    """A network, with the units of what it takes and gives."""
+    """A trained network, with the units of what it takes and gives. A feature that it never saw has a mean of NaN."""
 
     feature_means: np.ndarray
     feature_units: np.ndarray
     score_units: np.ndarray
     weights: Sequence[np.ndarray]
 
-    def scaled(self, x: Inputs) -> Inputs:
+    def scaled(self, x: Inputs, names: Sequence[str]) -> Inputs:
         features = np.where(np.isfinite(self.feature_means), (x.features - self.feature_means) / self.feature_units, 0)
         if not np.isfinite(features).all():
             raise ValueError(
-                "These events lack track counts or jet resolutions (y23, y34) that the simulation has. Store data "
-                "and simulation with the same collections."
+                f"These events lack {names[np.argwhere(~np.isfinite(features))[0, -1]]}, which the simulation has. "
+                "Store data and simulation with the same collections, track counts and jet resolutions (y23, y34)."
             )
         guides = (x.guides / self.score_units).clip(-_SCORE_LIMIT, _SCORE_LIMIT)
         parts = features.clip(-_FEATURE_LIMIT, _FEATURE_LIMIT), x.masses, guides
@@ -48,11 +58,15 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Summariser:
-    """For the parameters of ``series``. ``model`` is the physics at its centre. ``folds`` is by number of jets."""
+    """The networks for the parameters of ``series``, at whose centre the physics is ``model``.
+
+    ``features`` names a network's inputs, and ``folds`` holds its weights. Both go by the number of jets.
+    """
 
     model: Model
     series: Series
-    folds: dict[int, list[Fold]]
+    features: Mapping[int, Sequence[str]]
+    folds: Mapping[int, Sequence[Fold]]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -60,41 +74,49 @@ class Summariser:
         couplings = self.series.couplings
         return tuple(f"score_{name}" for name in (*self.series.peak, *couplings, *(f"{c}_squared" for c in couplings)))
 
-    def __call__(self, events: Category, keys: np.ndarray) -> np.ndarray:
-        """(n, 1 + scores), with the purity first. ``keys`` are the ``keys_of`` the events."""
-        result = np.empty((len(events), 1 + len(self.names)))
-        x = self._inputs(events) if len(events) else None
-        for k, fold in enumerate(self.folds[events.jets.shape[1]]):
-            if x and (rows := keys % FOLDS == k).any():
-                predicted = self._network.predictions(fold.weights, fold.scaled(Inputs(*(a[rows] for a in x))))
-                result[rows] = predicted * np.append(1.0, fold.score_units)
+    def __call__(self, events: Category, keys: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The purity and the scores as (n, 1 + scores), and the features of the candidate nearest to the W's peak."""
+        n_jets, result = events.jets.shape[1], np.empty((len(events), 1 + len(self.names)))
+        names, x = self.features[n_jets], self._inputs(events)
+        for k, fold in enumerate(self.folds[n_jets]):
+            if (rows := keys % FOLDS == k).any():
+                scaled = fold.scaled(Inputs(*(a[rows] for a in x)), names)
+                result[rows] = self._network(n_jets).predictions(fold.weights, scaled) * np.append(1, fold.score_units)
         if not (good := np.isfinite(result).all(axis=1)).all():
             raise ValueError(f"Event {events.index[~good][0]} has no finite summary. Check its momenta.")
-        return result
+        best = np.square(x.masses[:, :, 0]).sum(axis=2).argmin(axis=1)
+        inputs = dict(zip(names, x.features[np.arange(len(events)), best].T, strict=True))
+        return result, {name: values for name, values in inputs.items() if name != PADDING}
 
-    def train(self, samples: Sequence[tuple[Category, Reweighting | np.ndarray]], seed: int) -> None:
-        """Add the folds for events that have one number of jets. Signal has a reweighting, and background weights."""
-        n_jets = samples[0][0].jets.shape[1]
-        x = Inputs(*map(np.concatenate, zip(*(self._inputs(events) for events, _ in samples), strict=True)))
-        *y, weights = map(np.concatenate, zip(*(self._targets(*sample) for sample in samples), strict=True))
-        in_fold = np.concatenate([keys_of(events) for events, _ in samples]) % FOLDS
-        folds = []
+    def trained(self, examples: Sequence[Example], own_features: Sequence[str], seed: int) -> Summariser:
+        """With the networks for these examples, which all have one number of jets."""
+        n_jets = examples[0].events.jets.shape[1]
+        names = [*FEATURES[n_jets], *(name for name in own_features if name in examples[0].events.variables)]
+        names += [MATRIX_ELEMENT, CHARGE_AGREEMENT] if self.series.couplings else []
+        names += [PADDING] * (FEWEST_FEATURES - len(names))
+        draft = replace(self, features={**self.features, n_jets: names})
+        return replace(draft, folds={**self.folds, n_jets: draft._trained_folds(examples, n_jets, seed)})
+
+    def _trained_folds(self, examples: Sequence[Example], n_jets: int, seed: int) -> list[Fold]:
+        x = Inputs(*map(np.concatenate, zip(*(self._inputs(example.events) for example in examples), strict=True)))
+        y = Targets(*map(np.concatenate, zip(*map(self._targets, examples), strict=True)))
+        weights = np.concatenate([example.weights for example in examples])
+        in_fold = np.concatenate([keys_of(example.events) for example in examples]) % FOLDS
+        folds, trainer = [], trainer_for(self._network(n_jets))
         for k in range(FOLDS):
             report(f"Learning events with {n_jets} jets", k, FOLDS)
             rows = (in_fold != k) & (weights > 0)
             own, (masses, scores, is_signal) = Inputs(*(a[rows] for a in x)), (a[rows] for a in y)
             units = np.sqrt(np.mean(scores[is_signal] ** 2, axis=0)) + 1e-30
             fold = Fold(own.features.mean(axis=(0, 1)), own.features.std(axis=(0, 1)) + 1e-6, units, ())
-            targets = masses, (scores / units).clip(-_SCORE_LIMIT, _SCORE_LIMIT), is_signal
-            random = np.random.default_rng([seed, n_jets, k])
-            trained = self._network.trained(fold.scaled(own), Targets(*map(np.float32, targets)), weights[rows], random)
-            folds.append(fold._replace(weights=trained))
+            targets = Targets(*map(np.float32, (masses, (scores / units).clip(-_SCORE_LIMIT, _SCORE_LIMIT), is_signal)))
+            scaled, random = fold.scaled(own, self.features[n_jets]), np.random.default_rng([seed, n_jets, k])
+            folds.append(fold._replace(weights=trainer.trained(scaled, targets, weights[rows], random)))
         report(f"Learning events with {n_jets} jets", FOLDS, FOLDS)
-        self.folds[n_jets] = folds
+        return folds
 
-    @property
-    def _network(self) -> Network:
-        return network_for(self.series.peak, len(self.names))
+    def _network(self, n_jets: int) -> Network:
+        return Network(self.series.peak, len(self.names), len(self.features[n_jets]))
 
     def _from_peak(self, masses: np.ndarray) -> np.ndarray:
         m_w, gamma_w = matrix_element.peak_of(self.model)
@@ -102,40 +124,53 @@ class Summariser:
 
     def _inputs(self, events: Category) -> Inputs:
         found, couplings = candidates_of(events, self.model.sqrt_s), self.series.couplings
-        features, guides = np.zeros((len(events), 3, N_FEATURES)), np.zeros((len(events), 3, len(self.names)))
-        features[..., : found.features.shape[-1]] = found.features
+        guides, named = np.zeros((len(events), 3, len(self.names))), found.features
+        named[PADDING] = named[MATRIX_ELEMENT] = np.zeros((len(events), 3))
+        names = self.features[events.jets.shape[1]]
         if couplings:
+            weights = found.order_weights if CHARGE_AGREEMENT in names else np.ones_like(found.order_weights)
             model = self.model.changed(diagrams="CC03", tree_level=True)
-            with np.errstate(all="ignore"):  # a fit can end on momenta that no W decays to; those give no guide
+            with np.errstate(all="ignore"):  # A fit can end on momenta that no W decays to, which give no guide.
                 fermions = matrix_element.in_collision_frame(found.fermions.reshape(-1, 4, 4))
                 rates = matrix_element.rates(model, couplings, None, fermions)
                 rates /= matrix_element.propagators(self.model, fermions)[:, None]
-                rates = rates.reshape(*found.fermions.shape[:3], -1).mean(axis=2)
+                rates = (weights[..., None] * rates.reshape(*weights.shape, -1)).mean(axis=2)
                 pairs, own = monomials(len(couplings)), range(1, len(couplings) + 1)
                 columns = [pairs.index((0, a)) for a in own] + [pairs.index((a, a)) for a in own]
                 guides[..., len(self.series.peak) :] = _finite(rates[..., columns] / rates[..., :1])
-                features[..., -1] = _finite(np.log(rates[..., 0] / rates[..., 0].max(axis=1, keepdims=True)))
+                named[MATRIX_ELEMENT] = _finite(np.log(rates[..., 0] / rates[..., 0].max(axis=1, keepdims=True)))
+            named[CHARGE_AGREEMENT] = np.log(weights.mean(axis=2))
+        features = np.empty((len(events), 3, len(names)))
+        for i, name in enumerate(names):
+            features[..., i] = named[name] if name in named else _own_feature(events, name)[:, None]
         return Inputs(features, self._from_peak(found.masses), guides)
 
-    def _targets(self, events: Category, source: Reweighting | np.ndarray) -> tuple[np.ndarray, ...]:
-        """The arrays of ``Targets``, then the weights. The scores of a background are zero."""
-        n = len(events)
-        if not isinstance(source, Reweighting):
-            return np.zeros((n, 2)), np.zeros((n, len(self.names))), np.zeros(n, bool), source
-        weights, couplings = source.weights(), self.series.couplings
+    def _targets(self, example: Example) -> Targets:
+        """The scores of a background are zero."""
+        n, source, couplings = len(example.events), example.reweighting, self.series.couplings
+        if source is None:
+            return Targets(np.zeros((n, 2)), np.zeros((n, len(self.names))), np.zeros(n, bool))
         slopes = [*map(source.slope, self.series.peak + couplings), *map(source.curvature, couplings)]
-        scores = np.column_stack(slopes) / np.where(weights == 0, np.inf, weights)[:, None]
-        return self._from_peak(matrix_element.pair_masses(events.truth.momenta)), scores, np.ones(n, bool), weights
+        scores = np.column_stack(slopes) / np.where(example.weights == 0, np.inf, example.weights)[:, None]
+        masses = matrix_element.pair_masses(example.events.truth.momenta)
+        return Targets(self._from_peak(masses), scores, np.ones(n, bool))
 
 
 def keys_of(events: Category) -> np.ndarray:
-    """A 64-bit hash of each event's measured momenta, in single precision."""
+    """A 64-bit hash of each selected event's leptons and jets, in single precision. Learned files hold these."""
     words = np.concatenate([events.leptons, events.jets], axis=1).astype(np.float32).view(np.uint32)
     keys = np.zeros(len(events), np.uint64)
     for word in words.reshape(len(events), 4 * words.shape[1]).T:
         keys = (keys ^ word) * np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
     return keys
+
+
+def _own_feature(events: Category, name: str) -> np.ndarray:
+    values = events.variables.get(name)
+    if values is None or values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        raise ValueError(f"The feature {name!r} must be a column with a finite number for every event, in every file.")
+    return values
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

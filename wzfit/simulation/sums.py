@@ -1,115 +1,76 @@
-"""All that a channel keeps of one simulation: sums over its weighted events, as series in the parameters."""
+"""Sums over the events of one channel. The sums over two pieces of a file add up to the sums over both."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from wzfit.selection import Category
-from wzfit.simulation.binning import CENTRES, Binning
-from wzfit.simulation.reweighting import Reweighting, effective_events
-from wzfit.simulation.series import Series
-from wzfit.simulation.spectra import N_BINS, RANGES, membership
-from wzfit.simulation.summaries import Summariser, keys_of
+from wzfit.model.dataset import Totals
+from wzfit.simulation.observables import Observables, Observed
 
-_NUISANCE_STEP = 1 / 3  # of its reach
+_KEPT_KEYS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
-    """In pb, for c classes of purity and s scores. The last axis runs over the terms of a ``Series``."""
+class _Additive:
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
-    moments: np.ndarray  # (c, 1 + s, terms): Σw and Σwz
-    histograms: np.ndarray  # (s, test bins, terms)
-    spectra: np.ndarray  # (spectra, bins, terms without the nuisance parameters')
-    noise: np.ndarray  # (c, modes, 1 + s, leading terms): independent fluctuations of the moments, of unit variance
-    n_simulated: float  # effective events
+
+@dataclass(frozen=True, eq=False)
+class DataSums(_Additive):
+    """All that the likelihood, its tests and its plots need of the data. φ are an event's ``Binning.statistics``."""
+
+    totals: Totals
+    moments: np.ndarray  # Σ w φ
+    products: np.ndarray  # Σ w² φ φᵀ
+    histograms: np.ndarray  # (2, bins): Σ w and Σ w²
 
     @classmethod
-    def of(
-        cls,
-        events: Category,
-        source: Reweighting | np.ndarray,
-        summaries: np.ndarray,
-        series: Series,
-        binning: Binning,
-        summariser: Summariser,
-    ) -> Sums:
-        """``source`` is a signal's reweighting or a background's weights."""
-        rows = binning.rows(summaries)
-        statistics, in_spectra = _statistics(rows, binning), membership(events, summariser.model.sqrt_s)
-        both = sparse.vstack([statistics, in_spectra], "csr")
-        if isinstance(source, Reweighting):
-            weights = source.weights()
-            at_nodes = np.array([both @ source.by_monomial(node) for node in series.nodes()])
-            table = series.through(at_nodes).swapaxes(0, 1).reshape(both.shape[0], -1)
-            leading = np.column_stack([source.by_monomial(series.central), *map(source.slope, series.peak)])
-        else:
-            weights, table, leading = source, (both @ source)[:, None], source[:, None]
-        table, spectra = np.split(table, [statistics.shape[0]])
-        for name in series.nuisances:
-            step, sides = _NUISANCE_STEP * (series.reach(name)[1] / series.central[name] - 1), []
-            for factor in 1 + step, 1 - step:
-                moved = weights
-                if name == "sqrt_s":  # a cross-section goes as 1/s
-                    moved = source.stretched(factor) if isinstance(source, Reweighting) else weights / factor**2
-                shifted = summariser(rescaled(events, name, factor), keys_of(events))
-                sides.append(_statistics(binning.rows(shifted), binning) @ moved)
-            curvature = (sides[0] + sides[1]) / 2 - statistics @ weights
-            table = np.column_stack([table, (sides[0] - sides[1]) / (2 * step), curvature / step**2])
-        (n_classes, n_scores), n_terms = binning.means.shape, table.shape[1]
-        moments, histograms = np.split(table, [n_classes * (1 + n_scores)])
-        return cls(
-            moments.reshape(n_classes, -1, n_terms),
-            histograms.reshape(n_scores, -1, n_terms).astype(np.float32),
-            spectra.reshape(len(RANGES), N_BINS, -1).astype(np.float32),
-            _noise(rows, binning, leading),
-            effective_events(weights),
-        )
+    def of(cls, observables: Observables, observed: Observed, weights: np.ndarray) -> DataSums:
+        weighted = weights[:, None] * observables.binning.statistics(observed.rows)
+        histograms = np.array([observables.histograms(observed.bins, weights**power) for power in (1, 2)])
+        totals = Totals(len(weights), float(weights.sum()), float(weights @ weights))
+        return cls(totals, weighted.sum(axis=0), weighted.T @ weighted, histograms)
 
 
-def _statistics(rows: np.ndarray, binning: Binning) -> sparse.csc_array:
-    """(statistics, events): 1 and z in the event's class, then its place in each test histogram."""
-    (classes, bins), (n_classes, n_scores) = binning.cells(rows), binning.means.shape
-    n_test = binning.test_edges.shape[1] + 1
-    test_bins = (rows[:, 1:, None] > binning.test_edges).sum(axis=2) + n_test * np.arange(n_scores)
-    places = np.hstack(
-        [classes[:, None] * (1 + n_scores) + np.arange(1 + n_scores), n_classes * (1 + n_scores) + test_bins]
-    )
-    values = np.hstack([np.ones((len(rows), 1)), CENTRES[bins], np.ones(test_bins.shape)])
-    starts = np.arange(len(rows) + 1) * places.shape[1]
-    return sparse.csc_array(
-        (values.ravel(), places.ravel(), starts), (n_classes * (1 + n_scores) + n_scores * n_test, len(rows))
-    )
+@dataclass(frozen=True, eq=False)
+class SimulationSums(_Additive):
+    """All that a channel keeps of one simulation, for c classes, m moments and k variations.
+
+    A background depends on no physics parameter, so it has only the first term of each series, which is constant.
+    """
+
+    moments: np.ndarray  # (m, terms): Σ w φ
+    histograms: np.ndarray  # (bins, separate terms)
+    moment_shifts: np.ndarray  # (2, k, m): the slope and the curvature in each variation, for one step
+    histogram_shifts: np.ndarray  # (2, k, bins)
+    moment_noise: np.ndarray  # (c, m/c, leading terms, m/c, leading terms): Σ w² φ φᵀ in each class
+    histogram_noise: np.ndarray  # (bins,): Σ w²
+    moment_shift_noise: np.ndarray  # (2, k, m, m): the covariance of each slope and curvature
+    histogram_shift_noise: np.ndarray  # (k, bins): Σ w² of the events that one step moves into or out of a bin
+
+    def scaled(self, factor: float) -> SimulationSums:
+        """With every weight multiplied by ``factor``. Histograms are kept in single precision, as in a file."""
+        scaled = {name: x * factor ** (2 if name.endswith("noise") else 1) for name, x in vars(self).items()}
+        single = {name: x.astype(np.float32) for name, x in scaled.items() if name.startswith("histogram")}
+        return SimulationSums(**scaled | single)
+
+    def covariance(self, leading_terms: np.ndarray) -> np.ndarray:
+        """(m, m): the covariance of the moments that another simulation of the same size would give."""
+        n_classes, size, n_terms = self.moment_noise.shape[:3]
+        blocks = np.einsum("cikjl,k,l->cij", self.moment_noise, leading_terms[:n_terms], leading_terms[:n_terms])
+        return np.einsum("cd,cij->cidj", np.eye(n_classes), blocks).reshape(n_classes * size, -1)
 
 
-def _noise(rows: np.ndarray, binning: Binning, leading: np.ndarray) -> np.ndarray:
-    """A square root of the moments' covariance Σ (w φ)(w φ)ᵀ, which the Poisson bootstrap would give."""
-    classes, bins = binning.cells(rows)
-    phi = np.column_stack([np.ones(len(rows)), CENTRES[bins]])
-    size, roots = phi.shape[1] * leading.shape[1], []
-    for c in range(len(binning.means)):
-        covariance, members = np.zeros((size, size)), np.flatnonzero(classes == c)
-        for chunk in np.array_split(members, 1 + len(members) // 10_000):
-            terms = (phi[chunk, :, None] * leading[chunk, None, :]).reshape(len(chunk), size)
-            covariance += terms.T @ terms
-        units = np.sqrt(np.diag(covariance)) + 1e-100
-        variances, modes = np.linalg.eigh(covariance / np.outer(units, units))
-        roots.append((modes * np.sqrt(variances.clip(0))).T * units)
-    return np.array(roots, np.float32).reshape(len(roots), size, phi.shape[1], -1)
+def added[Sums: _Additive](first: Mapping[str, Sums], second: Mapping[str, Sums]) -> dict[str, Sums]:
+    """Channel by channel."""
+    return {**first, **{name: first[name] + sums if name in first else sums for name, sums in second.items()}}
 
 
-def rescaled(events: Category, name: str, factor: float) -> Category:
-    """The events as measured with another energy scale, or at another true √s."""
-    lepton, hadronic = (
-        factor if name in (own, "sqrt_s") else 1.0 for own in ("lepton_energy_scale", "hadronic_energy_scale")
-    )
-    scaled = {
-        "leptons": events.leptons * np.where(events.flavours == 15, hadronic, lepton)[..., None],
-        "jets": events.jets * hadronic,
-        "photons": events.photons * hadronic,
-    }
-    gained = sum((new - getattr(events, kind)).sum(axis=1) for kind, new in scaled.items())
-    return replace(events, missing=events.missing - gained, **scaled)  # type: ignore[arg-type]
+def sketch(*keys: np.ndarray) -> np.ndarray:
+    """The smallest of the events' hashes: a random part of bounded size, by which shared events are noticed."""
+    return np.unique(np.concatenate([np.zeros(0, np.uint64), *keys]))[:_KEPT_KEYS]

@@ -1,135 +1,192 @@
-"""``Template``: the density of one simulated signal or background in one channel."""
+"""``Template``: the density of one channel, with its simulated signal and backgrounds together."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
-from wzfit.backend.arrays import Array, maximum
+from wzfit.backend.arrays import Array, is_tensor, maximum
+from wzfit.model.model import Model
 from wzfit.model.shape import RowDensities
+from wzfit.simulation.basis import Basis
 from wzfit.simulation.binning import EDGES, Binning
-from wzfit.simulation.series import Series, total
-from wzfit.simulation.spectra import N_BINS, RANGES
-from wzfit.simulation.sums import Sums
-
-if TYPE_CHECKING:
-    from wzfit.zfit_bridge.template_pdf import TemplatePDF
+from wzfit.simulation.observables import Observables
+from wzfit.simulation.sums import SimulationSums
 
 BIN_WIDTH = EDGES[1] - EDGES[0]
-_SLACK = 0.05  # of a range, so that a finite difference at its end is not refused
+LEAST_RATE = 1e-30  # This many pb keep the logarithm of an empty class finite.
+_SLACK = 0.05  # A range is widened by this share, so that a finite difference at its end is not refused.
+
+
+class Difference(NamedTuple):
+    """How an alternative simulation differs from the nominal one in one channel, in pb.
+
+    ``measured`` is the difference of the moments and ``noise`` its covariance. ``significant`` is the part of it that
+    stands out from that noise, and only this part enters the fit.
+    """
+
+    measured: np.ndarray
+    noise: np.ndarray
+    significant: np.ndarray
+    histograms: np.ndarray
+    histogram_noise: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """A ``Shape``. ``ranges`` says how far each of its parameters may go; ``binning.py`` explains the density."""
+    """A ``Shape`` in the parameters of ``basis``, which may go as far as ``ranges``. binning.py explains the density.
 
-    name: str
-    scores: tuple[str, ...]
-    series: Series
+    ``sums`` has an entry for each of the basis's sources, and ``differences`` one for each of its alternatives.
+    """
+
+    model: Model
+    observables: Observables = field(repr=False)
+    basis: Basis = field(repr=False)
     ranges: Mapping[str, tuple[float, float]]
-    binning: Binning = field(repr=False)
-    sums: Sums = field(repr=False)
-    fluctuation: np.ndarray | None = field(default=None, repr=False)  # of the moments, by leading term
+    sums: Mapping[str, SimulationSums] = field(repr=False)
+    differences: Mapping[str, Difference] = field(repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.series.names
+        return self.basis.names
+
+    @property
+    def binning(self) -> Binning:
+        return self.observables.binning
 
     @property
     def limits(self) -> dict[str, tuple[float, float]]:
-        scores = dict.fromkeys(self.scores, (float(EDGES[0]), float(EDGES[-1])))
-        return {"purity_class": (0.0, float(len(self.binning.means)))} | scores
-
-    @property
-    def n_simulated(self) -> float:
-        """The effective number of simulated events."""
-        return self.sums.n_simulated
+        summaries = dict.fromkeys(self.observables.summaries, (float(EDGES[0]), float(EDGES[-1])))
+        return {"purity_class": (0.0, float(len(self.binning.means)))} | summaries
 
     def at(self, rows: np.ndarray, keep: bool = True) -> RowDensities:
         """dσ/d(observables) in pb of each row, as a function of the values."""
         lower, upper = np.array(list(self.limits.values())).T
         inside = np.all((rows >= lower) & (rows <= upper), axis=1)
         classes, bins = self.binning.cells(rows)
-        n_scores, n_bins = self.binning.histograms.shape[1:]
-        places = ((classes[:, None] * n_scores + np.arange(n_scores)) * n_bins + bins).T.copy()
 
         def densities(values: np.ndarray) -> np.ndarray:
-            rates, probabilities = self._checked_cells(values)
-            return inside * rates[classes] * (probabilities / BIN_WIDTH).take(places).prod(axis=0)
+            rates, probabilities = self.cells(self.checked(values))
+            own = probabilities[classes[:, None], np.arange(bins.shape[1]), bins] / BIN_WIDTH
+            return np.where(inside, rates[classes] * own.prod(axis=1), 0.0)
 
-        if self.names:
-            return densities
-        constant = densities(np.empty(0))
-        return lambda values: constant
+        return densities
 
     def cross_section(self, values: np.ndarray) -> float:
         """In pb, after the selection."""
-        return float(self._moments(self._checked(values))[:, 0].clip(0).sum())
+        return float(self.moments(self.checked(values))[0][:, 0].clip(0).sum())
+
+    def cross_sections(self, values: np.ndarray) -> dict[str, float]:
+        """Of each source, in pb."""
+        functions, size = self.basis.with_slopes(values)[0], self.binning.shape[1]
+        by_function = self._moment_table[::size].sum(axis=0) * functions
+        return dict(zip(self.sums, self._by_source(by_function).tolist(), strict=True))
 
     def sample(self, n: int, values: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """(n, observables)."""
-        rates, probabilities = self._checked_cells(values)
+        rates, probabilities = self.cells(self.checked(values))
         classes = random.choice(len(rates), n, p=rates / rates.sum())
-        rows = np.column_stack([classes + 0.5, random.random((n, len(self.scores)))])
+        rows = np.column_stack([classes + 0.5, random.random((n, probabilities.shape[1]))])
         for c, j in np.ndindex(probabilities.shape[:2]):
             cumulative = np.append(0, probabilities[c, j].cumsum())
             rows[classes == c, 1 + j] = np.interp(rows[classes == c, 1 + j], cumulative, EDGES)
         return rows
 
-    def histograms(self, values: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each observable, inner edges and the pb of reweighted events in each bin, to test data against."""
-        given = self._checked(values)
-        contents = self.sums.histograms @ self.series.terms(given)
-        purity = np.arange(1.0, len(self.binning.means)), self._moments(given)[:, 0]
-        scores = zip(self.binning.test_edges, contents, strict=True)
-        return {"purity_class": purity} | dict(zip(self.scores, scores, strict=True))
+    def model_at(self, values: np.ndarray) -> Model:
+        parameters, series = self.basis.completed(values), self.basis.series
+        return self.model.changed(**{name: float(parameters[name]) for name in series.names})
 
-    def spectra(self, values: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For the reconstructed mass and angle, the edges and the share of the events in each bin."""
-        terms = self.series.terms(self._checked(values))[: self.sums.spectra.shape[-1]]
-        shares = self.sums.spectra @ terms / max(self.cross_section(values), 1e-300)
-        return {name: (np.linspace(*RANGES[name], N_BINS + 1), own) for name, own in zip(RANGES, shares, strict=True)}
+    def on_other_nodes(self, **nodes: int) -> Template:
+        """A simulation has no integration nodes."""
+        return self
 
-    def pdf(self, **parameters: Any) -> TemplatePDF:
-        """A zfit PDF. Give numbers or zfit parameters for any of ``names``; the others stay as simulated."""
-        from wzfit.zfit_bridge.template_pdf import TemplatePDF
+    def cells(self, values: Array) -> tuple[Array, Array]:
+        """The pb in each class of purity, and the probability of each bin in it, for an array or a tensor of values."""
+        functions = self.basis.functions(self.basis.completed(values), self.basis.series.terms)
+        if is_tensor(functions):
+            moments = tf.reshape(tf.linalg.matvec(self._moment_table, functions), self.binning.shape)
+        else:
+            moments = (self._moment_table @ functions).reshape(self.binning.shape)
+        rates = maximum(moments[:, 0], LEAST_RATE)
+        return rates, self.binning.probabilities(self.binning.tilts(moments[:, 1:] / rates[:, None]))
 
-        return TemplatePDF([(self, 1.0)], **parameters)
+    def moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Σw and Σwz in pb as (classes, 1 + observables), and their derivatives along a last axis."""
+        functions, slopes = self.basis.with_slopes(values)
+        shape = self.binning.shape
+        return (self._moment_table @ functions).reshape(shape), (self._moment_table @ slopes).reshape(*shape, -1)
 
-    def replica(self, random: np.random.Generator) -> Template:
-        """As another simulation of the same size might have given it."""
-        modes = random.normal(size=self.sums.noise.shape[:2])
-        return replace(self, fluctuation=np.einsum("cm,cmsl->csl", modes, self.sums.noise))
+    def moment_noise(self, values: np.ndarray) -> np.ndarray:
+        """The covariance of the flattened moments that comes from the simulations' size, their slopes' included."""
+        parameters = self.basis.completed(values)
+        leading, x = self.basis.series.leading_terms(parameters), np.array(self.basis.steps(parameters))
+        noise = sum(
+            parameters[name] ** 2 * (sums.covariance(leading) + np.tensordot([x**2, x**4], sums.moment_shift_noise, 2))
+            for name, sums in self.sums.items()
+        )
+        for name, difference in self.differences.items():
+            noise = noise + parameters[name] ** 2 * difference.noise
+        return np.asarray(noise)
 
-    def cells(self, values: dict[str, Array]) -> tuple[Array, Array]:
-        """The pb in each class of purity, and the probability of each bin in it, for numbers or tensors."""
-        moments = self._moments(values)
-        rates = maximum(moments[:, 0], 1e-30)
-        return rates, self.binning.tilted(moments[:, 1:] / rates[:, None])
+    def histograms(self, values: np.ndarray) -> Histograms:
+        functions, slopes = self.basis.differentiated(values, self.basis.series.separate_terms)
+        parameters = self.basis.completed(values)
+        x = np.array(self.basis.steps(parameters))
+        variances = sum(
+            parameters[name] ** 2 * (sums.histogram_noise + (x**2 + x**4) / 2 @ sums.histogram_shift_noise)
+            for name, sums in self.sums.items()
+        ) + sum(parameters[name] ** 2 * own.histogram_noise for name, own in self.differences.items())
+        table = self._histogram_table
+        return Histograms(self._by_source((table * functions).T), np.asarray(variances), table @ slopes)
 
     def check(self, name: str, value: float) -> None:
-        """Refuse a value that is further from the simulated one than the simulation bears."""
-        lower, upper = self.ranges[name]
+        """Refuse a value that is further from the simulated one than the simulation can be moved."""
+        lower, upper = self.ranges.get(name, (-np.inf, np.inf))
         if not lower - _SLACK * (upper - lower) <= value <= upper + _SLACK * (upper - lower):
             raise ValueError(
-                f"{name} = {value:g} is too far from the simulated {self.series.central[name]:g}: the simulation "
-                f"bears {lower:.6g} to {upper:.6g}. Keep the parameter inside, or simulate closer to the data."
+                f"{name} = {value:g} is too far from the simulated {self.basis.nominal[name]:g}: the simulation "
+                f"reaches from {lower:.6g} to {upper:.6g}. Keep the parameter inside, or simulate closer to the data."
             )
 
-    def _moments(self, values: dict[str, Array]) -> Array:
-        moments = total(self.series.terms(values) * self.sums.moments)
-        if self.fluctuation is None:
-            return moments
-        return moments + total(self.series.leading_terms(values) * self.fluctuation)
-
-    def _checked(self, values: np.ndarray) -> dict[str, float]:
-        given = dict(zip(self.names, map(float, values), strict=True))
-        for name, value in given.items():
+    def checked(self, values: np.ndarray) -> np.ndarray:
+        for name, value in zip(self.names, values, strict=True):
             self.check(name, value)
-        return given
+        return values
 
-    def _checked_cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.cells(self._checked(values))
+    @cached_property
+    def _moment_table(self) -> np.ndarray:
+        """(moments, functions of the basis)."""
+        n_terms = len(self.basis.series.terms(self.basis.series.central))
+        sources = [_columns(sums.moments, sums.moment_shifts, n_terms) for sums in self.sums.values()]
+        return np.column_stack([*sources, *(own.significant for own in self.differences.values())])
+
+    @cached_property
+    def _histogram_table(self) -> np.ndarray:
+        n_terms = len(self.basis.series.separate_terms(self.basis.series.central))
+        sources = [_columns(sums.histograms, sums.histogram_shifts, n_terms) for sums in self.sums.values()]
+        return np.column_stack([*sources, *(own.histograms for own in self.differences.values())])
+
+    def _by_source(self, by_function: np.ndarray) -> np.ndarray:
+        """Sums the first axis for each source. What the alternatives add is booked with the first."""
+        end = len(by_function) - len(self.differences)
+        sums = by_function[:end].reshape(len(self.sums), -1, *by_function.shape[1:]).sum(axis=1)
+        sums[0] += by_function[end:].sum(axis=0)
+        return sums
+
+
+class Histograms(NamedTuple):
+    """All the histograms of a channel end to end, in pb."""
+
+    by_source: np.ndarray  # (sources, bins)
+    variances: np.ndarray  # (bins,): from the simulations' size
+    slopes: np.ndarray  # (bins, parameters)
+
+
+def _columns(series: np.ndarray, shifts: np.ndarray, n_terms: int) -> np.ndarray:
+    """One source's part of a table, in the order of ``Basis.functions``."""
+    return np.hstack([np.pad(series, ((0, 0), (0, n_terms - series.shape[1]))), shifts[0].T, shifts[1].T])

@@ -95,6 +95,9 @@ class Constraints(Protocol):
     def __call__(self, values: np.ndarray) -> float:
         """Return the constraints' part of -ln L."""
 
+    def gradient(self, values: np.ndarray) -> np.ndarray:
+        """Return the first derivatives of that part."""
+
 
 class GaussianConstraints:
     """The parameters' own constraints, which add Σ (value - centre)²/2σ² to -ln L."""

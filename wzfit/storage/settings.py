@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
 
 def _without_numpy(value: Any) -> Any:
@@ -43,3 +43,23 @@ def _explained(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         return f"{name} is not a known setting."
     return f"{name} {problem['msg'].removeprefix('Input ')}; got {problem['input']!r}."
+
+
+def flag(name: str, value: object) -> bool:
+    """Check one argument that is true or false."""
+    return _checked(name, value, _FLAG, "True or False")
+
+
+def positive(name: str, value: object) -> Any:
+    """Check one argument that is a positive number, or None."""
+    return None if value is None else _checked(name, value, _POSITIVE, "a positive number")
+
+
+def _checked[T](name: str, value: object, adapter: TypeAdapter[T], wanted: str) -> T:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError:
+        raise ValueError(f"{name} must be {wanted}, not {value!r}.") from None
+
+
+_FLAG, _POSITIVE = TypeAdapter[bool](Flag), TypeAdapter[float](Positive)

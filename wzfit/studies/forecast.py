@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from wzfit.analysis.analysis import Analysis
-from wzfit.analysis.errors import Shift, statistical_errors, systematic_shifts
-from wzfit.analysis.likelihood import Term
+from wzfit.analysis.errors import SIMULATION_SIZE, Shift, named, statistical_errors, systematic_shifts
+from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term
+from wzfit.analysis.simulated_term import SimulatedTerm, simulation_noise
 from wzfit.analysis.sample import Sample
-from wzfit.analysis.theory import Sensitivity, theory_errors
+from wzfit.analysis.theory import theory_errors
 from wzfit.model.dataset import Dataset
 from wzfit.model.shape import log_gradients
 from wzfit.statistics.parameters import GaussianConstraints
@@ -109,32 +110,38 @@ def forecast(
         raise ValueError("A Sample has its own luminosity or n_events. Give them there.")
     experiment = Analysis.of(models, floating, uncertainties).experiment
     values, expected = experiment.start, experiment.expected()
-    precision = GaussianConstraints(experiment.parameters).precision
-    information, channels = precision.copy(), []
+    terms: list[AnyTerm] = []
     for prediction, mean in zip(experiment.predictions, expected, strict=True):
-        n = max(round(n_points * mean / sum(expected)), _FEWEST_POINTS)
-        rows = Dataset.of(prediction.draw(n, values, mean, np.random.default_rng(0)))
-        if use_rate and prediction.luminosity is None:
-            prediction = replace(
-                prediction, luminosity=prediction.luminosity_for(values, prediction.rates(values), mean)
-            )
-        term = Term(prediction, rows, keep=False, n_events=mean)
-        scores, rate = log_gradients(term.densities, values), term.yield_gradient(values) * (use_rate is not False)
-        channels.append(Sensitivity(prediction.model, mean, mean * scores.T @ scores / n, rate))
-        information += channels[-1].information + mean * np.outer(rate, rate)
+        if use_rate is False:
+            prediction = replace(prediction, luminosity=None)
+        elif use_rate and prediction.luminosity is None:
+            prediction = replace(prediction, luminosity=prediction.luminosity_for(values, prediction.rates(values), mean))
+        if prediction.template:
+            terms.append(SimulatedTerm(prediction, None, mean))
+        else:
+            n = max(round(n_points * mean / sum(expected)), _FEWEST_POINTS)
+            rows = Dataset.of(prediction.draw(n, values, mean, np.random.default_rng(0)))
+            terms.append(Term(prediction, rows, keep=False, n_events=mean))
+    likelihood = Likelihood(experiment.parameters, terms)
+    information = likelihood.information(values)
     names = tuple(parameter.name for parameter in experiment.parameters)
     sizes = np.sqrt(np.diag(information)) * [parameter.scale for parameter in experiment.parameters]
     if sizes.min() < 1e-6 or np.linalg.cond(information / np.outer(*[np.sqrt(np.diag(information))] * 2)) > 1e10:
         raise ValueError(f"These events cannot determine {', '.join(names)} at once. Hold or constrain one of them.")
-    covariance = np.linalg.inv(information)
+    covariance = inverse = np.linalg.inv(information)
+    shifts = systematic_shifts(experiment.parameters, terms, values, inverse, likelihood.constraints.precision)
+    if likelihood.simulated_terms:
+        of_size = inverse @ simulation_noise(likelihood.simulated_terms, values) @ inverse
+        shifts[SIMULATION_SIZE] = Shift(None, named(experiment.parameters, np.sqrt(np.diag(of_size))))
+        covariance = inverse + of_size
     return Forecast(
         names,
         [parameter.name for parameter in experiment.parameters if not parameter.systematic],
-        dict(zip(names, values.tolist(), strict=True)),
+        named(experiment.parameters, values),
         covariance,
-        systematic_shifts(experiment.parameters, covariance, precision),
+        shifts,
         float(sum(expected)),
-        dict(zip(names, theory_errors(channels, covariance).tolist(), strict=True)),
+        named(experiment.parameters, theory_errors(names, terms, values, inverse)),
     )
 
 

@@ -70,10 +70,10 @@ def toys(
     else:
         fitted = _analysis(fit_with, n_events, analysis.floating, analysis.uncertainties) if fit_with else analysis
     source = analysis.experiment
-    if fitted is not analysis:  # The generating model need not be able to vary the physics of the fit.
+    if fitted is not analysis and not any(sample.is_simulated for sample in analysis.samples.values()):  # The generating model need not be able to vary the physics of the fit.
         nuisances = [name for name in analysis.floating if name not in PHYSICS]
         errors = {name: sigma for name, sigma in analysis.uncertainties.items() if name not in PHYSICS}
-        source = assemble(analysis.samples, nuisances, errors, analysis.options)
+        source = assemble(analysis.samples, nuisances, errors)
     fitted.experiment.check_describes(source)
     truth = _truth(source, fitted.experiment)
     runner = _Runner(_for_repeated_draws(source), _starting_at_the_standard_model(fitted.experiment), truth, int(seed))

@@ -14,7 +14,8 @@ import zfit
 
 from wzfit.analysis.likelihood import Likelihood, Term
 from wzfit.analysis.prediction import Component
-from wzfit.model.interpolation import ModelShape
+from wzfit.analysis.simulated_term import SimulatedTerm
+from wzfit.zfit_bridge.template_pdf import TemplatePDF
 from wzfit.statistics.parameters import Parameter
 from wzfit.zfit_bridge.pdf import FourFermionPDF
 from wzfit.zfit_bridge.shape import ZfitShape
@@ -33,15 +34,15 @@ class ZfitAnalysis:
 
 
 def to_zfit(likelihood: Likelihood) -> ZfitAnalysis:
-    terms = [term for term in likelihood.terms if len(term.data) or term.extended]
+    terms = [term for term in likelihood.terms if term.n_used or term.extended]
     shapes = [component.shape for term in terms for component in term.prediction.components]
     theirs = {p.name: p for shape in shapes if isinstance(shape, ZfitShape) for p in shape.parameters}
     parameters = [theirs[p.name] if p.name in theirs else _parameter(p, likelihood) for p in likelihood.parameters]
     extended = any(term.extended for term in terms)
-    models = [_model(term, parameters, extended) for term in terms]
-    data = [_data(term, model) for term, model in zip(terms, models, strict=True)]
+    pairs = [_simulated(t, parameters, extended) if isinstance(t, SimulatedTerm) else _analytic(t, parameters, extended) for t in terms]
+    models, data = map(list, zip(*pairs, strict=True))
     constraints = [
-        zfit.constraint.GaussianConstraint(own, known.start, sigma=known.sigma)
+        zfit.constraint.GaussianConstraint(own, known.constrained_to, sigma=known.sigma)
         for own, known in zip(parameters, likelihood.parameters, strict=True)
         if known.sigma < math.inf
     ]
@@ -54,12 +55,39 @@ def _parameter(known: Parameter, likelihood: Likelihood) -> Any:
     return zfit.Parameter(known.name, known.start, lower, upper, known.step_for(likelihood.n_effective))
 
 
-def _data(term: Term, model: Any) -> Any:
-    weights = None if np.allclose(term.weights, 1, rtol=1e-9, atol=0) else term.weights
-    data = zfit.Data.from_numpy(obs=model.space, array=term.data.rows, weights=weights, guarantee_limits=True)
+def _data(model: Any, rows: np.ndarray, weights: np.ndarray) -> zfit.Data:
+    given = None if np.allclose(weights, 1, rtol=1e-9, atol=0) else weights
+    return zfit.Data.from_numpy(obs=model.space, array=rows, weights=given, guarantee_limits=True)
+
+
+def _simulated(term: SimulatedTerm, parameters: Sequence[Any], extended: bool) -> tuple[TemplatePDF, zfit.Data]:
+    """The data keep their histograms, so that ``from_zfit`` can test the network's inputs too."""
+    prediction, (component,) = term.prediction, term.prediction.components
+    size: dict[str, Any] = {"extended": term.n_events} if extended else {}
+    if prediction.luminosity is not None:
+        constant, factors = term.scale * component.scale * prediction.luminosity, [parameters[i] for i in component.factors]
+        size = {"luminosity": constant}
+        if factors:
+            size["luminosity"] = zfit.ComposedParameter(
+                f"luminosity of {prediction.label}",
+                lambda params: math.prod((p.value() for p in params), start=np.float64(constant)),
+                params=factors,
+                unpack_params=False,
+            )
+    own = _own_parameters(component, parameters, prediction.label)
+    model = TemplatePDF(term.template, prediction.channel, own, name=prediction.label, sample=prediction.sample, **size)
+    rows = term.data.rows()
+    data = _data(model, rows.rows, term.scale * rows.weights)
+    data.event_numbers, data.histograms = rows.numbers, term.data.sums.histograms * [[term.scale], [term.scale**2]]
+    return model, data
+
+
+def _analytic(term: Term, parameters: Sequence[Any], extended: bool) -> tuple[Any, zfit.Data]:
+    model = _model(term, parameters, extended)
+    data = _data(model, term.data.rows, term.weights)
     data.skipped, data.event_numbers = dict(term.data.skipped), term.data.index
     data.jet_settings = {name: x for name, x in term.prediction.settings.items() if "jet" in name}
-    return data
+    return model, data
 
 
 def _model(term: Term, parameters: Sequence[Any], extended: bool) -> Any:
@@ -89,18 +117,23 @@ def _pdf(component: Component, parameters: Sequence[Any], label: str) -> Any:
     shape: Any = component.shape
     if isinstance(shape, ZfitShape):
         return shape.pdf
+    return FourFermionPDF.of_shape(shape, _own_parameters(component, parameters, label))
+
+
+def _own_parameters(component: Component, parameters: Sequence[Any], label: str) -> dict[str, Any]:
+    """A zfit parameter for each of the shape's names."""
     own = {}
-    for name, links, offset in zip(shape.names, component.links, component.offsets.tolist(), strict=True):
-        first, *others = movers = list(itertools.compress(parameters, links))
+    for name, links, offset in zip(component.shape.names, component.links, component.offsets.tolist(), strict=True):
+        first, *others = terms = list(itertools.compress(parameters, links))
         own[name] = first
         if others or offset:
             own[name] = zfit.ComposedParameter(
                 f"{name} of {component.name} in {label}",
                 lambda params, offset=offset: offset + sum(p.value() for p in params),
-                params=movers,
+                params=terms,
                 unpack_params=False,
             )
-    return FourFermionPDF.of_shape(shape, own) if isinstance(shape, ModelShape) else shape.pdf(**own)
+    return own
 
 
 def _rate(pdf: Any, component: Component, region: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 import tensorflow as tf
 import zfit
 
-from wzfit.analysis.analytic import UNCALIBRATED
+from wzfit.zfit_bridge.simulated_results import simulated_cautions, simulated_term
+from wzfit.zfit_bridge.template_pdf import TemplatePDF
 from wzfit.analysis.experiment import Origin
 from wzfit.analysis.fit import result_of
-from wzfit.analysis.likelihood import Likelihood, Term
+from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term
 from wzfit.analysis.prediction import Component, Prediction
 from wzfit.analysis.result import FitResult
 from wzfit.model.dataset import NO_SOLUTION, Dataset, needs_calibration
@@ -31,7 +33,8 @@ def from_zfit(result: Any, *, checks: bool = True) -> FitResult:
     couplings if there is one. Its errors are right with weights. Your parameters keep their values.
 
     Args:
-        result: what ``minimize`` gave for an unbinned loss, each of whose models is or holds a ``FourFermionPDF``.
+        result: what ``minimize`` gave for an unbinned loss, each of whose models is or holds a ``FourFermionPDF``,
+            or is the PDF of a learned channel.
         checks: as for ``fit``.
 
     >>> import wzfit
@@ -44,32 +47,46 @@ def from_zfit(result: Any, *, checks: bool = True) -> FitResult:
         raise TypeError(
             f"Need the zfit result of an UnbinnedNLL or ExtendedUnbinnedNLL; got {type(loss or result).__name__}."
         )
-    if strangers := [model.name for model in loss.model if not any(True for _ in four_fermion_pdfs(model))]:
-        raise ValueError(f"The model {strangers[0]!r} holds no FourFermionPDF, so wzfit cannot check it.")
+    if strangers := [model.name for model in loss.model if not _our_pdfs(model)]:
+        raise ValueError(f"The model {strangers[0]!r} holds no FourFermionPDF and is no learned PDF, so wzfit cannot check it.")
     theirs = list(result.params)
     with set_values(theirs, np.array([result.params[parameter]["value"] for parameter in theirs])):
         constraints = _Constraints(loss.constraints, theirs)
         parameters = _parameters(theirs, loss, np.diag(constraints.precision) > 0)
-        terms = [
-            _term(model, data, theirs, loss.is_extended) for model, data in zip(loss.model, loss.data, strict=True)
-        ]
-        start = np.array([parameter.start for parameter in parameters])
-        terms = [term.only(term.is_explained(start), NO_SOLUTION) for term in terms]
+        start, terms = np.array([parameter.start for parameter in parameters]), list[AnyTerm]()
+        for model, data in zip(loss.model, loss.data, strict=True):
+            if isinstance(model, TemplatePDF):
+                terms.append(simulated_term(model, data, theirs, loss.is_extended))
+            else:
+                term = _term(model, data, theirs, loss.is_extended)
+                terms.append(term.only(term.is_explained(start), NO_SOLUTION))
         cautions = [caution for data in loss.data for caution in getattr(data, "cautions", ())]
+        cautions += simulated_cautions(loss.model)
         origins = _origins(terms, [parameter.name for parameter in parameters], cautions)
         return result_of(Likelihood(parameters, terms, constraints), origins, checks)
+
+
+def _our_pdfs(model: Any) -> list[Any]:
+    return [model] if isinstance(model, TemplatePDF) else list(four_fermion_pdfs(model))
 
 
 class _Constraints:
     def __init__(self, constraints: Sequence[Any], parameters: list[Any]) -> None:
         self._constraints, self._parameters = constraints, parameters
         self._traced = tf.function(self._value, autograph=False)
+        self._traced_gradient = tf.function(self._gradient, autograph=False)
 
     def __call__(self, values: np.ndarray) -> float:
         if not self._constraints:
             return 0.0
         with set_values(self._parameters, values):
             return float(self._traced()) - self._lowest
+
+    def gradient(self, values: np.ndarray) -> np.ndarray:
+        if not self._constraints:
+            return np.zeros(len(values))
+        with set_values(self._parameters, values):
+            return np.array(self._traced_gradient(), dtype=float)
 
     @cached_property
     def precision(self) -> np.ndarray:
@@ -87,11 +104,14 @@ class _Constraints:
         if not self._constraints:
             return np.zeros(n), np.zeros((n, n)), 0.0
         with tf.GradientTape(persistent=True) as outer:
-            with tf.GradientTape() as inner:
-                value = self._value()
-            gradient = inner.gradient(value, self._parameters, unconnected_gradients=zero)
+            gradient = self._gradient()
         curvature = [outer.gradient(part, self._parameters, unconnected_gradients=zero) for part in gradient]
-        return np.array(gradient, dtype=float), np.array(curvature, dtype=float), float(value)
+        return np.array(gradient, dtype=float), np.array(curvature, dtype=float), float(self._value())
+
+    def _gradient(self) -> list[tf.Tensor]:
+        with tf.GradientTape() as tape:
+            value = self._value()
+        return tape.gradient(value, self._parameters, unconnected_gradients=tf.UnconnectedGradients.ZERO)
 
     def _value(self) -> tf.Tensor:
         return tf.add_n([tf.reduce_sum(constraint.value()) for constraint in self._constraints])
@@ -99,12 +119,16 @@ class _Constraints:
 
 def _parameters(theirs: list[Any], loss: Any, constrained: np.ndarray) -> list[Parameter]:
     """One that alone is a PDF's m_w, say, gets that name. A constrained one is a systematic unless it is physics."""
-    uses = {(name, p.name) for m in loss.model for pdf in four_fermion_pdfs(m) for name, p in pdf.params.items()}
+    uses = {(name, p.name) for m in loss.model for pdf in _our_pdfs(m) for name, p in pdf.params.items()}
     counts, taken = Counter(word for use in uses for word in set(use)), {parameter.name for parameter in theirs}
     ours = {own: name for name, own in uses if counts[name] == counts[own] == 1 and name not in taken - {own}}
     physics = [ours.get(parameter.name) in PHYSICS for parameter in theirs]
+    simulated = {p for m in loss.model if isinstance(m, TemplatePDF) for n, p in m.params.items() if n in m.template.ranges}
     return [
-        Parameter.of_zfit(parameter, bool(known) and not own and any(physics), ours.get(parameter.name))
+        replace(
+            Parameter.of_zfit(parameter, bool(known) and not own and any(physics), ours.get(parameter.name)),
+            limited_by_simulation=parameter in simulated,
+        )
         for parameter, known, own in zip(theirs, constrained, physics, strict=True)
     ]
 
@@ -130,11 +154,12 @@ def _term(model: Any, data: Any, theirs: list[Any], extended: bool) -> Term:
     return Term(prediction, Dataset(rows, weights, numbers, skipped, bool(prediction.settings)))
 
 
-def _origins(terms: Sequence[Term], names: Sequence[str], cautions: Sequence[str]) -> list[Origin]:
+def _origins(terms: Sequence[AnyTerm], names: Sequence[str], cautions: Sequence[str]) -> list[Origin]:
     origins = []
     for name in dict.fromkeys(term.prediction.sample for term in terms):
         own = [term for term in terms if term.prediction.sample == name]
-        raw = any(t.data.real_jets and needs_calibration(t.prediction.model.density().measurement, names) for t in own)
-        n_read = sum(len(term.data) + term.data.skipped.total() for term in own)
-        origins.append(Origin(name, n_read, notes=[UNCALIBRATED] * raw, cautions=cautions))
+        real = [term.prediction.model for term in own if isinstance(term, Term) and term.has_real_jets]
+        raw = any(needs_calibration(model.density().measurement, names) for model in real)
+        n_read = sum(term.n_used + term.skipped.total() for term in own)
+        origins.append(Origin(name, n_read, cautions=cautions, needs_calibration=raw))
     return origins

@@ -1,4 +1,4 @@
-"""Templates as a zfit PDF."""
+"""A simulated channel as a zfit PDF."""
 
 from __future__ import annotations
 
@@ -11,44 +11,48 @@ import zfit
 from zfit.interface import ZfitData, ZfitParameter
 
 from wzfit.simulation.binning import EDGES
+from wzfit.simulation.learned import Learned
+from wzfit.zfit_bridge.spaces import space_of
 from wzfit.simulation.template import Template
 from wzfit.zfit_bridge.base import BasePDF
 
 
 class TemplatePDF(BasePDF):
-    """The sum of templates, each times a factor. Before it is normalised it is dσ/d(observables) in pb.
+    """One channel of what was learned from a simulation. Before it is normalised it is dσ/d(observables) in pb.
 
-    Each of ``values``, and each factor, is a number or a zfit parameter. With ``luminosity``, in pb⁻¹, it is extended.
+    Each of ``values`` is a number or a zfit parameter. With ``luminosity``, in pb⁻¹, it is extended.
     """
 
     def __init__(
         self,
-        parts: Sequence[tuple[Template, Any]],
+        learned: Learned | Template,
+        channel: str,
+        values: Mapping[str, Any],
         *,
         luminosity: Any = None,
         extended: Any = None,
         norm: zfit.Space | None = None,
-        name: str = "TemplatePDF",
-        **values: Any,
+        name: str | None = None,
+        sample: str | None = None,
     ) -> None:
-        self._arguments = {"parts": parts, "luminosity": luminosity, "norm": norm, "name": name} | values
-        self._templates, first = [template for template, _ in parts], parts[0][0]
-        for key, value in values.items():
-            _check(first, key, value)
-        given = first.series.central | values | {f"factor_{i}": factor for i, (_, factor) in enumerate(parts)}
-        params = {key: value for key, value in given.items() if isinstance(value, ZfitParameter)}
-        self._fixed = {key: np.float64(value) for key, value in given.items() if key not in params}
-        obs = zfit.dimension.combine_spaces(*(zfit.Space(key, *limits) for key, limits in first.limits.items()))
-        super().__init__(obs=obs, params=params, extended=extended, norm=norm, name=name)
+        params = {key: value for key, value in values.items() if isinstance(value, ZfitParameter)}
+        fixed = {key: float(value) for key, value in values.items() if key not in params}
+        self.template = learned if isinstance(learned, Template) else learned.templates(list(params), fixed)[channel]
+        self.channel, self.sample = channel, sample or f"{self.template.model.sqrt_s:g} GeV"
+        self.luminosity = None if luminosity is None else zfit.param.convert_to_parameter(luminosity)
+        self._arguments = {"values": params, "luminosity": luminosity, "norm": norm, "name": name, "sample": sample}
+        for key, value in params.items():
+            _check(self.template, key, value)
+        super().__init__(obs=space_of(self.template.limits), params=params, extended=extended, norm=norm, name=name or channel)
         if luminosity is not None:
-            if extended is not None or not _number(luminosity) > 0:
+            if extended is not None or not float(self.luminosity.value()) > 0:
                 raise ValueError("Give a positive luminosity, in pb⁻¹, or extended, and not both.")
-            self._extend(lambda p: p["luminosity"] * self._density(p, {}, self.norm)[0], luminosity=luminosity)
+            self._extend(lambda p: p["luminosity"] * self._density(p, {}, self.norm)[0], luminosity=self.luminosity)
 
     def copy(self, **override_parameters: Any) -> TemplatePDF:
-        """zfit's own would forget the templates and the yield."""
-        extended = {} if self._arguments["luminosity"] is not None else {"extended": self.get_yield()}
-        return type(self)(**self._arguments | extended | override_parameters)
+        """zfit's own would forget the template and the yield."""
+        extended = {} if self.luminosity is not None else {"extended": self.get_yield()}
+        return type(self)(self.template, self.channel, **self._arguments | extended | override_parameters)
 
     @zfit.supports()
     def _unnormalized_pdf(self, x: ZfitData, params: Mapping[str, Any]) -> tf.Tensor:
@@ -66,11 +70,11 @@ class TemplatePDF(BasePDF):
 
     @zfit.supports()
     def _sample(self, n: Any, limits: zfit.Space, params: Mapping[str, Any]) -> tf.Tensor:
-        """A class of one template, then each score by the inverse of its cumulative distribution."""
+        """A class, then each score by the inverse of its cumulative distribution."""
         rates, probabilities = self._cells(params)
         box = self._box(limits)
         inside = [p * _overlap(EDGES, *box[name]) for name, p in zip(self.obs[1:], probabilities, strict=True)]
-        classes = tf.tile(tf.range(self._n_classes, dtype=tf.float64), [len(self._templates)])
+        classes = tf.range(self._n_classes, dtype=tf.float64)
         chances = rates * self._class_overlap(box) * tf.reduce_prod([tf.reduce_sum(p, 1) for p in inside], 0)
         chosen = _drawn(tf.tile(chances[None], [n, 1]))
         columns = {self.obs[0]: tf.clip_by_value(tf.gather(classes, chosen) + 0.5, *box[self.obs[0]])}
@@ -82,20 +86,19 @@ class TemplatePDF(BasePDF):
 
     @property
     def _n_classes(self) -> int:
-        return len(self._templates[0].binning.means)
+        return len(self.template.binning.means)
 
     def _cells(self, params: Mapping[str, Any]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The pb in each class of each template, and for each score the probability of its bins there."""
-        values = self._fixed | {key: tf.reshape(zfit.z.convert_to_tensor(p), []) for key, p in params.items()}
-        rates, probabilities = zip(*(template.cells(values) for template in self._templates), strict=True)
-        scaled = [tf.cast(rate, tf.float64) * values[f"factor_{i}"] for i, rate in enumerate(rates)]
-        return tf.concat(scaled, 0), tf.unstack(tf.concat(probabilities, 0), axis=1)
+        """The pb in each class, and for each observable the probability of its bins there."""
+        values = [tf.reshape(zfit.z.convert_to_tensor(params[name]), []) for name in self.template.names]
+        rates, probabilities = self.template.cells(tf.stack(values) if values else np.zeros(0))
+        return tf.convert_to_tensor(rates), tf.unstack(probabilities, axis=1)
 
     def _density(self, params: Mapping[str, Any], at: Mapping[str, tf.Tensor], limits: zfit.Space) -> tf.Tensor:
         """At the observables ``at``, and integrated inside ``limits`` over the others."""
         (rates, probabilities), box = self._cells(params), self._box(limits)
         edges = np.arange(self._n_classes + 1.0)
-        classes = np.tile(np.eye(self._n_classes), (len(self._templates), 1))
+        classes = np.eye(self._n_classes)
         density = rates[:, None]
         for name, p in zip(self.obs, [tf.constant(classes), *probabilities], strict=True):
             if name in at:
@@ -109,7 +112,7 @@ class TemplatePDF(BasePDF):
         return tf.reduce_sum(density, 0)
 
     def _class_overlap(self, box: Mapping[str, Any]) -> tf.Tensor:
-        return tf.tile(_overlap(np.arange(self._n_classes + 1.0), *box[self.obs[0]]), [len(self._templates)])
+        return _overlap(np.arange(self._n_classes + 1.0), *box[self.obs[0]])
 
     def _box(self, limits: zfit.Space) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         """Where ``limits`` leaves an observable out, the PDF's own hold."""
@@ -132,21 +135,12 @@ def _drawn(chances: tf.Tensor) -> tf.Tensor:
     return tf.searchsorted(cumulative, zfit.z.random.uniform([tf.shape(chances)[0], 1]) * cumulative[:, -1:])[:, 0]
 
 
-def _number(value: Any) -> float:
-    return float(value.value() if isinstance(value, ZfitParameter) else value)
-
-
-def _check(template: Template, name: str, value: Any) -> None:
+def _check(template: Template, name: str, parameter: ZfitParameter) -> None:
     """A minimiser must not leave the range, and zfit would take an error raised there for a NaN."""
-    if name not in template.names:
-        raise ValueError(f"This was not learned for {name!r}, but for {', '.join(template.names) or 'no parameter'}.")
-    template.check(name, _number(value))
-    if isinstance(value, zfit.Parameter) and value.floating:
-        if not np.isfinite([value.lower, value.upper]).all():
-            raise ValueError(
-                "Give {} limits inside {:.6g} to {:.6g}, which the simulation bears.".format(
-                    name, *template.ranges[name]
-                )
-            )
-        template.check(name, float(value.lower))
-        template.check(name, float(value.upper))
+    template.check(name, float(parameter.value()))
+    if isinstance(parameter, zfit.Parameter) and parameter.floating and name in template.ranges:
+        if not np.isfinite([parameter.lower, parameter.upper]).all():
+            lower, upper = template.ranges[name]
+            raise ValueError(f"Give {name} limits inside {lower:.6g} to {upper:.6g}, which the simulation reaches.")
+        template.check(name, float(parameter.lower))
+        template.check(name, float(parameter.upper))

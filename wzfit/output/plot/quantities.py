@@ -23,6 +23,8 @@ from wzfit.variables.observable import Kind
 
 _MASS, _SIGNED_ANGLE, _UNSIGNED_ANGLE = "Reconstructed mass [GeV]", r"$\cos\theta_{W^-}$", r"$|\cos\theta_W|$"
 
+SIMULATED_LABELS = {"mass": _MASS, "cos_w": _SIGNED_ANGLE, "abs_cos_w": _UNSIGNED_ANGLE}
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -30,15 +32,6 @@ class Quantity:
     of: Callable[[np.ndarray], np.ndarray]  # of rows
     limits: tuple[float, float]
     flat: bool = False
-
-
-def spectra_of(term: Term) -> dict[str, Quantity]:
-    """Those that the events of a simulated channel bring along."""
-    spectra = term.data.spectra
-    signed = bool((spectra.get("cos_w", np.zeros(0)) < 0).any())
-    labels = {"mass": _MASS, "cos_w": _SIGNED_ANGLE if signed else _UNSIGNED_ANGLE}
-    lowest = {"mass": 0.0, "cos_w": -1.0 if signed else 0.0}
-    return {name: Quantity(labels[name], lambda _, x=x: x, (lowest[name], np.inf)) for name, x in spectra.items()}  # type: ignore[misc]
 
 
 def quantities_of(prediction: Prediction) -> dict[str, Quantity]:
@@ -62,7 +55,6 @@ def quantities_of(prediction: Prediction) -> dict[str, Quantity]:
         known = typed.get(name)
         label = known.label + f" [{known.unit}]" * bool(known.unit) if known else observable_label(name)
         flat = bool(known and known.kind is Kind.AZIMUTH and variables.name != "angles")
-        flat |= name == "purity_class" and limits[1] == 1  # a single class
         found[name] = Quantity(label, lambda rows, i=i: rows[:, i], limits, flat)  # type: ignore[misc]
     return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -55,7 +56,7 @@ def text(name: str) -> str:
 def as_result(given: Any) -> FitResult:
     if isinstance(given, FitResult):
         return given
-    if not hasattr(given, "loss"):
+    if "zfit" not in sys.modules or not isinstance(given, sys.modules["zfit"].result.FitResult):
         raise TypeError(f"This plot needs the result of wzfit.fit or of a zfit fit, not {type(given).__name__}.")
     from wzfit.zfit_bridge.results import from_zfit  # zfit takes seconds to import, and most fits do without
 

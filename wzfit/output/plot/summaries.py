@@ -12,7 +12,7 @@ from wzfit.studies.forecast import Forecast
 
 
 def forest(result: Any, name: str | None = None, ax: Any = None) -> Figure:
-    """The value and statistical error of each sample and channel alone, against the whole fit's total error.
+    """The value and error of each sample and channel alone, against the whole fit's total error.
 
     Args:
         result: what the fit gave.
@@ -31,7 +31,7 @@ def forest(result: Any, name: str | None = None, ax: Any = None) -> Figure:
         axes.axvspan(whole.value - whole.total_error, whole.value + whole.total_error, color="C1", alpha=0.25)
         for y, (_, part, colour) in enumerate(rows):
             if part.status == "ok":
-                axes.errorbar(part.parameters[name].value, y, xerr=part.parameters[name].error, fmt="o", color=colour)
+                axes.errorbar(part.parameters[name].value, y, xerr=part.parameters[name].total_error, fmt="o", color=colour)
             else:
                 axes.text(whole.value, y, "not valid alone", ha="center", va="center", fontsize=10)
         axes.errorbar(whole.value, len(rows), xerr=whole.total_error, fmt="s", color="C3")
