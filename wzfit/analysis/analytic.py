@@ -10,11 +10,15 @@ from typing import Any
 
 import numpy as np
 
+import wzfit
 from wzfit import effects
 from wzfit import variables as variable_sets
+from wzfit.analysis.background import Background
 from wzfit.analysis.drafts import ChannelDraft, ComponentDraft, yield_factor
 from wzfit.analysis.experiment import Origin
-from wzfit.analysis.sample import Background, Sample
+from wzfit.analysis.options import merged
+from wzfit.analysis.sample import Sample
+from wzfit.events import Events
 from wzfit.model import dataset
 from wzfit.model.channels import final_states, final_states_in, model_for, models_for
 from wzfit.model.interpolation import ModelShape
@@ -24,17 +28,15 @@ from wzfit.physics.final_state import FinalState
 from wzfit.physics.parameters import STEPS
 from wzfit.statistics.parameters import Parameter
 
-UNCALIBRATED = f"UNCALIBRATED: this is the raw value. {dataset.UNCALIBRATED_ADVICE.partition(', or')[0]}."
 JET_RESPONSE = "jet response"
 
 
-def analytic_channels(
-    name: str, sample: Sample, varied: Sequence[str], common: Mapping[str, Any]
-) -> tuple[list[ChannelDraft], Origin]:
+def analytic_channels(name: str, sample: Sample, varied: Sequence[str]) -> tuple[list[ChannelDraft], Origin]:
     """Describe each channel of a sample, and where its events came from. Parameters move the options ``varied``."""
-    events, options, drafts = sample.events, merged(common, sample.options), []
+    events, drafts = next(iter(sample.contents.events), None), []
+    options = merged(events.header if events and sample.header_inputs else {}, sample.options.model)
     skipped = Counter(events.skipped if events else {})
-    models = _models(sample, options)
+    models = _models(sample.contents.models, events, options)
     for model in models:
         if events and not np.isclose(events.sqrt_s, model.sqrt_s, rtol=1e-6):
             raise ValueError(f"The events have sqrt_s = {events.sqrt_s:g} GeV, but the model has {model.sqrt_s:g}.")
@@ -57,8 +59,6 @@ def analytic_channels(
     is_raw = any(dataset.needs_calibration(m, varied) or dataset.failed_balance(m, events, varied) for m in real)
     balance = next(filter(None, (dataset.jet_balance(measurement, events, varied) for measurement in real)), None)
     notes = [*events.notes, *_notes(drafts, skipped), *([str(balance)] if balance else [])]
-    if is_raw:
-        notes.append(UNCALIBRATED)
     return drafts, Origin(
         name,
         events.n_read,
@@ -71,16 +71,10 @@ def analytic_channels(
     )
 
 
-def merged(common: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Let a sample's own options override the common ones. Cuts and couplings are overridden name by name."""
-    nested = {n: {**(common.get(n) or {}), **own[n]} for n in ("cuts", "couplings") if isinstance(own.get(n), Mapping)}
-    return {**common, **own, **nested}
-
-
-def _models(sample: Sample, options: Mapping[str, Any]) -> list[Model]:
-    if sample.models:
-        return [model.changed(**options) for model in sample.models]
-    only, events = options.get("final_state"), sample.events
+def _models(given: Sequence[Model], events: Events | None, options: Mapping[str, Any]) -> list[Model]:
+    if given:
+        return [model.changed(**options) for model in given]
+    only = options.get("final_state")
     return models_for(final_states_in(events) if events and not only else final_states(only), options, events)
 
 
@@ -135,16 +129,14 @@ def _component(background: Background, draft: ChannelDraft, n_channels: int) -> 
         scale=background.scale * (size or 1.0) / (n_channels if size or background.is_pdf else 1),
         normalised=size is not None,
         in_events=in_events,
-        own_parameters=[*found.own_parameters, *factor],
+        own_parameters={**found.own_parameters, **factor},
         factor=background.name if factor else None,
         settings=found.settings | {"unit": "events" if in_events else "pb" if size else "its own cross-section"},
     )
 
 
 def _from_pdf(background: Background, draft: ChannelDraft, extended: bool) -> ComponentDraft:
-    from wzfit.zfit_bridge.shape import ZfitShape  # zfit takes seconds to import, and most fits do without
-
-    shape = ZfitShape(background.source, draft.components[0].shape.limits, extended)
+    shape = wzfit._ZfitShape(background.source, draft.components[0].shape.limits, extended)
     parameters = [Parameter.of_zfit(parameter, systematic=True) for parameter in shape.parameters]
     nominal = [parameter.start for parameter in parameters]
     acceptance = draft.model.density().measurement.acceptance
@@ -155,7 +147,9 @@ def _from_pdf(background: Background, draft: ChannelDraft, extended: bool) -> Co
             "describe the selected events."
         )
     checksum = f"{shape.at(np.transpose(acceptance.probe()))(np.array(nominal)).sum():.9g}"
-    return ComponentDraft(background.name, shape, nominal, own_parameters=parameters, settings={"pdf": checksum})
+    return ComponentDraft(
+        background.name, shape, nominal, own_parameters={p.name: p for p in parameters}, settings={"pdf": checksum}
+    )
 
 
 def electron_notes(models: Sequence[Model]) -> list[str]:

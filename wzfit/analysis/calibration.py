@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from wzfit.analysis.distinct import check_distinct
 from wzfit.analysis.fit import fit
 from wzfit.analysis.goodness import Goodness, Reference, quantities, tests_against
 from wzfit.analysis.prediction import Prediction
 from wzfit.analysis.result import Calibrated, FitResult
-from wzfit.analysis.distinct import check_distinct
 from wzfit.events import Events
 from wzfit.events.clustering import MAX_COS
 from wzfit.model.model import Model
@@ -89,7 +89,11 @@ class Calibration:
         notes = list(result.notes) + ([] if self.references else [_UNTESTED])
         goodness = self._goodness(result.profile, true) if tested and self.references else None
         return replace(
-            result, calibrated=Calibrated(true, error, of_line, float(total)), notes=notes, goodness=goodness, needs_calibration=False
+            result,
+            calibrated=Calibrated(true, error, of_line, float(total)),
+            notes=notes,
+            goodness=goodness,
+            needs_calibration=False,
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,8 +11,8 @@ import wzfit
 from wzfit.analysis.background import is_zfit_pdf
 from wzfit.analysis.options import Options
 from wzfit.events import Events
-from wzfit.selection import Piece, Selected, Selection, is_detector_file, pieces_of
-from wzfit.selection.reading import events_by_energy
+from wzfit.selection import Piece, Selected, Selection, pieces_of
+from wzfit.selection.reading import events_by_energy, needs_selection
 
 if TYPE_CHECKING:
     from wzfit.model.model import Model
@@ -56,21 +56,16 @@ def contents_of(source: Any, options: Options, is_simulated: bool) -> SampleCont
         pieces = pieces_of(source, reading)
         return SampleContents(pieces[0].sqrt_s, selection, pieces=pieces)
     if all(isinstance(one, str | os.PathLike) for one in sources):
-        events, is_detector = events_by_energy(sources, reading, selection), is_detector_file(first, reading.tree)
-        _check_cuts_apply(options, is_detector)
+        events, is_detector = events_by_energy(sources, reading, selection), needs_selection(sources, reading)
         return SampleContents(events[0].sqrt_s, selection, events, lacks_efficiency=is_detector)
-    _check_cuts_apply(options, is_detector=False)
+    if options.cuts:
+        raise ValueError(f"cuts names the category {next(iter(options.cuts))!r}, which only files can be cut by.")
     if len(sources) == 1 and isinstance(first, Events):
         return SampleContents(first.sqrt_s, selection, [first])
     models = [model for one in sources for model in _models_of(one)]
     if len({model.sqrt_s for model in models}) > 1:
         raise ValueError("A sample has one sqrt_s. Give each energy its own.")
     return SampleContents(models[0].sqrt_s, selection, models=models)
-
-
-def _check_cuts_apply(options: Options, is_detector: bool) -> None:
-    if options.cuts and not is_detector:
-        raise ValueError(f"cuts names the category {next(iter(options.cuts))!r}, but only a detector file has those.")
 
 
 def _models_of(source: Any) -> list[Model]:

@@ -31,7 +31,11 @@ class Shift:
 
 
 def systematic_shifts(
-    parameters: Sequence[Parameter], terms: Sequence[AnyTerm], values: np.ndarray, inverse_curvature: np.ndarray, precision: np.ndarray
+    parameters: Sequence[Parameter],
+    terms: Sequence[AnyTerm],
+    values: np.ndarray,
+    inverse_curvature: np.ndarray,
+    precision: np.ndarray,
 ) -> dict[str, Shift]:
     """The columns of C √K. Their squares and the statistical variance add up to the total variance."""
     sizes = np.sqrt(np.diag(precision))
@@ -72,7 +76,9 @@ def integration_noise(term: AnyTerm, values: np.ndarray) -> np.ndarray:
     return noise + np.cov(np.transpose(gradients)) / N_BLOCKS
 
 
-def response_to_mass(names: Sequence[str], terms: Sequence[AnyTerm], values: np.ndarray, inverse_curvature: np.ndarray) -> np.ndarray:
+def response_to_mass(
+    names: Sequence[str], terms: Sequence[AnyTerm], values: np.ndarray, inverse_curvature: np.ndarray
+) -> np.ndarray:
     """How far each fitted value moves if the events of these terms look as if M_W were higher by 1 GeV."""
     if "m_w" not in names or not terms:
         return np.zeros(len(values))
@@ -83,9 +89,15 @@ def named(parameters: Sequence[Parameter], numbers: np.ndarray) -> dict[str, flo
     return dict(zip((parameter.name for parameter in parameters), numbers.tolist(), strict=True))
 
 
-def _of_alternative(name: str, terms: Sequence[AnyTerm], values: np.ndarray, inverse_curvature: np.ndarray) -> list[np.ndarray]:
+def _of_alternative(
+    name: str, terms: Sequence[AnyTerm], values: np.ndarray, inverse_curvature: np.ndarray
+) -> list[np.ndarray]:
     """How far the fit would move if the data were like an alternative simulation, and the error of that shift."""
-    own = {t: t.template.differences[name] for t in terms if isinstance(t, SimulatedTerm) and name in t.template.differences}
+    own = {
+        t: t.template.differences[name]
+        for t in terms
+        if isinstance(t, SimulatedTerm) and name in t.template.differences
+    }
     if not own:
         return []
     gradient = np.sum([term.gradient_by_moment(values) @ one.measured for term, one in own.items()], axis=0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,11 +12,11 @@ import numpy as np
 from wzfit.analysis.large_samples import summed_likelihood
 from wzfit.analysis.likelihood import Likelihood, Term
 from wzfit.analysis.prediction import Prediction
-from wzfit.backend import batches
 from wzfit.analysis.simulated_term import SimulatedData, SimulatedTerm
-from wzfit.simulation.sums import sketch
+from wzfit.backend import batches
 from wzfit.model.dataset import NO_SOLUTION, Dataset
 from wzfit.physics.final_state import FinalState
+from wzfit.simulation.sums import sketch
 from wzfit.statistics.parameters import Parameter
 
 
@@ -83,7 +82,9 @@ class Experiment:
                 raise
         for rate in rates:
             rate.result()
-        return Likelihood(self.parameters, sorted([*terms, *simulated], key=lambda t: self.predictions.index(t.prediction)))
+        return Likelihood(
+            self.parameters, sorted([*terms, *simulated], key=lambda t: self.predictions.index(t.prediction))
+        )
 
     def expected(self) -> list[float]:
         """The mean number of events in each channel."""

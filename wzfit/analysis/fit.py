@@ -5,30 +5,25 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import stats
 
 from wzfit.analysis import errors
 from wzfit.analysis.analysis import Analysis
 from wzfit.analysis.errors import Shift
-from wzfit.analysis.parts import PartFit, Parts
-from wzfit.statistics.objective import Minimum
 from wzfit.analysis.experiment import Origin
 from wzfit.analysis.goodness import Goodness, tests_against_model
 from wzfit.analysis.likelihood import AnyTerm, Likelihood
+from wzfit.analysis.parts import PartFit, Parts
 from wzfit.analysis.prediction import Prediction
-from wzfit.analysis.result import ChannelResult, Compatibility, FitResult, Fitted, OtherMinimum, SampleResult
+from wzfit.analysis.result import ChannelResult, FitResult, Fitted, OtherMinimum, SampleResult
 from wzfit.analysis.theory import RECONNECTION, lacks_reconnection, theory_errors
 from wzfit.model.dataset import nothing_left
 from wzfit.model.model import Model
 from wzfit.model.settings import settings_of
-from wzfit.model.shape import log_gradients
 from wzfit.physics.electroweak import to_running_width
-from wzfit.statistics.minimum import minimise
-from wzfit.statistics.parameters import PHYSICS
+from wzfit.statistics.objective import Minimum
 from wzfit.statistics.profile import Profile
 
 
@@ -103,7 +98,9 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
         tests = {f"the agreement of the {kind}": test.p_value for kind, test in compatibility.items()}
         goodness = Goodness.of(tests | tests_against_model(likelihood, best.values, profile.covariance))
 
-    shifts = errors.systematic_shifts(likelihood.parameters, terms, best.values, best.covariance, likelihood.constraints.precision)
+    shifts = errors.systematic_shifts(
+        likelihood.parameters, terms, best.values, best.covariance, likelihood.constraints.precision
+    )
     shifts |= _other_errors(likelihood, origins, best)[0]
     statistical = errors.statistical_errors(profile.covariance, shifts)
     numerical = errors.scatter_from(sum(noises.values(), np.zeros(())), best.covariance)
@@ -140,7 +137,9 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
     )
 
 
-def _other_errors(likelihood: Likelihood, origins: Sequence[Origin], best: Minimum) -> tuple[dict[str, Shift], np.ndarray]:
+def _other_errors(
+    likelihood: Likelihood, origins: Sequence[Origin], best: Minimum
+) -> tuple[dict[str, Shift], np.ndarray]:
     """The errors that no parameter of the likelihood stands for, and their covariance."""
     covariance, parameters, shifts = likelihood.simulation_covariance(best), likelihood.parameters, {}
     if likelihood.simulated_terms:
@@ -148,11 +147,16 @@ def _other_errors(likelihood: Likelihood, origins: Sequence[Origin], best: Minim
     for label in dict.fromkeys(label for origin in origins for label in origin.systematics):
         step = sum(
             origin.systematics[label]
-            * errors.response_to_mass(likelihood.names, _of_sample(likelihood.terms, origin), best.values, best.covariance)
+            * errors.response_to_mass(
+                likelihood.names, _of_sample(likelihood.terms, origin), best.values, best.covariance
+            )
             for origin in origins
             if label in origin.systematics
         )
-        shifts[label], covariance = Shift(None, errors.named(parameters, np.asarray(step))), covariance + np.outer(step, step)
+        shifts[label], covariance = (
+            Shift(None, errors.named(parameters, np.asarray(step))),
+            covariance + np.outer(step, step),
+        )
     return shifts, covariance
 
 

@@ -14,7 +14,11 @@ from wzfit.selection.cuts import ALIASES
 from wzfit.selection.variations import Variation
 from wzfit.storage.settings import Flag, Settings, WholeNumber
 
-_OF_THE_MODEL = ("final_state", "jet_mass_scale", "first_row")  # A sample's options of these names are not the reader's.
+_OF_THE_MODEL = (
+    "final_state",
+    "jet_mass_scale",
+    "first_row",
+)  # A sample's options of these names are not the reader's.
 _OF_BOTH = ("sqrt_s", "machine")
 
 

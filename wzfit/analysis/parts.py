@@ -59,4 +59,6 @@ class Parts:
         theory = theory_errors(likelihood.names, terms, whole, own.covariance)
         numbers = np.array([own.values, np.sqrt(statistical), np.sqrt(statistical + of_simulation), numerical, theory])
         fitted = {likelihood.names[i]: Fitted(*numbers[:, i].tolist()) for i in self._free}
-        return PartFit(own.status, fitted, (likelihood(whole) - own.nll) / likelihood.simulation_inflation(whole, self._free))
+        return PartFit(
+            own.status, fitted, (likelihood(whole) - own.nll) / likelihood.simulation_inflation(whole, self._free)
+        )

@@ -282,7 +282,9 @@ def _from_version_1(**content: Any) -> FitResult:
     """It said only in a note that a value was raw, and had no breakdown by channel."""
     needs_calibration = any(note.startswith("UNCALIBRATED") for note in content["notes"])
     channels = [channel | {"error_shares": {}} for channel in content["channels"]]
-    return _from_content(**content | {"needs_calibration": needs_calibration, "errors_without_nuisances": {}, "channels": channels})
+    return _from_content(
+        **content | {"needs_calibration": needs_calibration, "errors_without_nuisances": {}, "channels": channels}
+    )
 
 
 def _from_content(**content: Any) -> FitResult:
@@ -297,7 +299,9 @@ def _from_content(**content: Any) -> FitResult:
             int(level): [(number(lower, -math.inf), number(upper, math.inf)) for lower, upper in region]
             for level, region in value["regions"].items()
         }
-        return Fitted(**numbers({own.name: value[own.name] for own in fields(Fitted) if own.name != "regions"}), regions=regions)
+        return Fitted(
+            **numbers({own.name: value[own.name] for own in fields(Fitted) if own.name != "regions"}), regions=regions
+        )
 
     def parameters(part: Mapping[str, Any]) -> dict[str, Fitted]:
         return {name: fitted(value) for name, value in part["parameters"].items()}

@@ -88,7 +88,9 @@ def simulated_channels(
     settings = {"summary": "simulated", "learned": dict(learned.description)}
     drafts = []
     for channel, template in templates.items():
-        component = ComponentDraft("signal", template, [nominal[key] for key in names], own_parameters=own, ranges=template.ranges)
+        component = ComponentDraft(
+            "signal", template, [nominal[key] for key in names], own_parameters=own, ranges=template.ranges
+        )
         data = summed and SimulatedData(summed.channels[channel], partial(_of_channel, load, channel))
         drafts.append(ChannelDraft(channel, model, [component], data, settings))
     is_exact = not any(key in learned.contents.variations for key in own)
@@ -170,13 +172,19 @@ def _learned(sample: Sample, varied: Sequence[str], options: Mapping[str, Any], 
 def _check_serves(learned: Learned, sample: Sample, options: Mapping[str, Any]) -> None:
     """Refuse options that what was learned cannot follow without its simulation."""
     if learned.sqrt_s != sample.sqrt_s:
-        raise ValueError(f"This was learned at sqrt_s = {learned.sqrt_s:g} GeV, and the sample is at {sample.sqrt_s:g}.")
+        raise ValueError(
+            f"This was learned at sqrt_s = {learned.sqrt_s:g} GeV, and the sample is at {sample.sqrt_s:g}."
+        )
     if not sample.contents.pieces and (sample.options.cuts or sample.options.split_by is not None):
-        learned.check_selection(sample.contents.selection, learned.contents.selection["level"], sample.sqrt_s, "The sample")
+        learned.check_selection(
+            sample.contents.selection, learned.contents.selection["level"], sample.sqrt_s, "The sample"
+        )
     learning, recorded = sample.options.learning, learned.description
     given = {**options.get("couplings", {}), **{name: x for name, x in options.items() if name != "couplings"}}
     known = recorded["physics"] | dict.fromkeys(COUPLING_NAMES, 0.0) | recorded["physics"]["couplings"]
-    unmet = [name for name, x in given.items() if not learned.can_vary(name) and (name not in known or known[name] != x)]
+    unmet = [
+        name for name, x in given.items() if not learned.can_vary(name) and (name not in known or known[name] != x)
+    ]
     if learning.self_calibration and not recorded["self_calibration"]:
         unmet.append("self_calibration")
     if learning.features and list(learning.features) != recorded.get("features"):
@@ -213,7 +221,9 @@ def _summed(sample: Sample, learned: Learned, selection: Selection) -> _Summed:
 
 def _piece_sums(learned: Learned, selection: Selection, block: Block) -> _Summed:
     found = learned.observe(block, selection)
-    sums = {n: DataSums.of(learned.channels[n].observables, own.observed, own.weights) for n, own in found.channels.items()}
+    sums = {
+        n: DataSums.of(learned.channels[n].observables, own.observed, own.weights) for n, own in found.channels.items()
+    }
     return _Summed(sums, block.n_read, found.skipped, found.cut_flow, block.notes, found.keys)
 
 

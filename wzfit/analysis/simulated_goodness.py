@@ -41,7 +41,7 @@ def _histogram_p_value(table: np.ndarray, covariance: np.ndarray) -> float | Non
     The pulls are the signed roots of the deviance between two Poisson counts, which hold far into the tails. None
     says that there are too few events for a test.
     """
-    seen, seen_variance, expected, variance = table[:, :4].sum(axis=0)
+    seen, seen_variance, expected = table[:, :3].sum(axis=0)
     if not (seen > 0 and expected > 0):
         return None
     data_unit = seen_variance / seen
@@ -89,7 +89,11 @@ def _test_of_moments(likelihood: Likelihood, terms: Sequence[SimulatedTerm], val
     precision = likelihood.constraints.precision
     constrained = np.flatnonzero(np.diag(precision))
     root = np.linalg.cholesky(precision[np.ix_(constrained, constrained)])
-    pulls = [-linalg.solve_triangular(root, likelihood.constraints.gradient(values)[constrained], lower=True)] if len(root) else []
+    pulls = (
+        [-linalg.solve_triangular(root, likelihood.constraints.gradient(values)[constrained], lower=True)]
+        if len(root)
+        else []
+    )
     rows, free_scales = [root.T @ np.eye(len(values))[constrained]], [np.zeros((len(constrained), 0))]
     names = [f"the constraint on {likelihood.names[i]}" for i in constrained]
     for term in terms:
@@ -102,7 +106,11 @@ def _test_of_moments(likelihood: Likelihood, terms: Sequence[SimulatedTerm], val
     if len(residuals) <= rank:
         return {}
     left = residuals - design @ step
-    return {f"the fitted means, above all {names[np.abs(left).argmax()]}": float(stats.chi2.sf(left @ left, len(left) - rank))}
+    return {
+        f"the fitted means, above all {names[np.abs(left).argmax()]}": float(
+            stats.chi2.sf(left @ left, len(left) - rank)
+        )
+    }
 
 
 def _whitened_moments(term: SimulatedTerm, values: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:

@@ -37,7 +37,9 @@ class SimulatedData:
     def of(cls, template: Template, data: Dataset) -> SimulatedData:
         """Of rows that are in memory, such as those of a toy."""
         observed = template.observables.from_rows(data.rows)
-        return cls(DataSums.of(template.observables, observed, data.weights), lambda: Rows(data.rows, data.weights, data.index))
+        return cls(
+            DataSums.of(template.observables, observed, data.weights), lambda: Rows(data.rows, data.weights, data.index)
+        )
 
     @property
     def totals(self) -> Totals:
@@ -92,7 +94,11 @@ class SimulatedTerm:
 
     def __init__(self, prediction: Prediction, data: SimulatedData | None, n_events: float = 0.0) -> None:
         assert prediction.template is not None
-        self.prediction, self.template, self.extended = prediction, prediction.template, prediction.luminosity is not None
+        self.prediction, self.template, self.extended = (
+            prediction,
+            prediction.template,
+            prediction.luminosity is not None,
+        )
         totals = data.totals if data else Totals()
         self._data, self.scale, self.n_used, self.skipped = data, totals.scale, totals.n, Counter[str]()
         self.n_effective = self.n_events = totals.n_effective if data else n_events

@@ -144,10 +144,17 @@ def _parts(result: FitResult) -> Table:
 
     def row(label: str, part: Any, background: float) -> list[str]:
         cells = [
-            f"{f.value:.{_digits(f.error)}f} ± {f.total_error:.{_digits(f.error)}f}" if part.status == "ok" else "not valid"
+            f"{f.value:.{_digits(f.error)}f} ± {f.total_error:.{_digits(f.error)}f}"
+            if part.status == "ok"
+            else "not valid"
             for f in part.parameters.values()
         ]
-        return [label, f"{part.n_used:,}", *([f"{background:,.1f}"] if backgrounds else []), *(cells or [""] * len(names))]
+        return [
+            label,
+            f"{part.n_used:,}",
+            *([f"{background:,.1f}"] if backgrounds else []),
+            *(cells or [""] * len(names)),
+        ]
 
     rows = []
     for sample in result.samples:

@@ -20,7 +20,9 @@ from wzfit.physics.final_state import FinalState
 RECONNECTION = 0.045  # Colour reconnection is taken to move the mass of four real jets by this many GeV.
 
 
-def theory_errors(names: Sequence[str], terms: Sequence[AnyTerm], values: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def theory_errors(
+    names: Sequence[str], terms: Sequence[AnyTerm], values: np.ndarray, covariance: np.ndarray
+) -> np.ndarray:
     """``covariance`` is the inverse of the curvature of these terms' fit."""
     of_shapes = of_rates = np.zeros(len(covariance))
     for term in terms:
@@ -28,7 +30,9 @@ def theory_errors(names: Sequence[str], terms: Sequence[AnyTerm], values: np.nda
         variances = np.diag(covariance @ term.information(values) @ covariance)
         of_shapes = of_shapes + shape * np.sqrt(abs(term.n_events * variances))
         of_rates = of_rates + rate * term.n_events * covariance @ term.yield_gradient(values)
-    of_reconnection = RECONNECTION * response_to_mass(names, list(filter(lacks_reconnection, terms)), values, covariance)
+    of_reconnection = RECONNECTION * response_to_mass(
+        names, list(filter(lacks_reconnection, terms)), values, covariance
+    )
     return np.sqrt(of_shapes**2 + of_rates**2 + of_reconnection**2)
 
 

@@ -26,7 +26,9 @@ class Side(NamedTuple):
     sums: Sequence[SimulationSums]
 
 
-def difference_of(sides: Sequence[Side], signal: Sequence[SimulationSums], series: Series, used: np.ndarray) -> Difference:
+def difference_of(
+    sides: Sequence[Side], signal: Sequence[SimulationSums], series: Series, used: np.ndarray
+) -> Difference:
     """At the centre of the series. ``used`` marks the moments that the fit uses."""
     centre = series.central
     terms, separate, leading = series.terms(centre), series.separate_terms(centre), series.leading_terms(centre)

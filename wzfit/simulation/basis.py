@@ -75,7 +75,9 @@ class Basis:
             x = stacked(self.steps(parameters))
             own = joined([own, x, x * x * sqrt((1 + _CURVED_STEPS**-4) / (1 + (x / _CURVED_STEPS) ** 4))])
         found = outer(stacked([parameters[name] for name in self.sources]), own)
-        return joined([found, stacked([parameters[name] for name in self.alternatives])]) if self.alternatives else found
+        return (
+            joined([found, stacked([parameters[name] for name in self.alternatives])]) if self.alternatives else found
+        )
 
     def with_slopes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The functions for the moments, and their derivatives. All channels of a sample ask for the same values."""

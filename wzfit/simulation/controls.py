@@ -11,7 +11,6 @@ import numpy as np
 
 from wzfit.events.kinematics import dot, mass_squared, momentum
 from wzfit.selection import Category
-from wzfit.selection.particles import TAU
 from wzfit.simulation.kinematic_fit import direction
 
 _END_CAP = 0.7  # This is the |cos θ| at which the end caps begin.
@@ -37,7 +36,7 @@ def controls_of(events: Category, sqrt_s: float) -> dict[str, np.ndarray]:
         "tracks": np.sqrt(events.variables["jet_tracks"]),
         "flow_asymmetry": events.variables.get("flow_asymmetry", unknown),
     }
-    if np.all(events.flavours == TAU) and events.leptons.shape[1]:
+    if events.kind == "tau_nu_qq":  # Several neutrinos leave no balance.
         return found
     factors = {
         "jet_width": found["jet_width"],

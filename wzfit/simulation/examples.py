@@ -65,7 +65,9 @@ class Examples:
             return None
         if not simulation.is_signal:
             return Example(events, self.picobarns * events.weights, None)
-        reweighting = EventWeights(request.physics[simulation], request.series, events.truth, self.picobarns * events.weights)
+        reweighting = EventWeights(
+            request.physics[simulation], request.series, events.truth, self.picobarns * events.weights
+        )
         return Example(events, reweighting.weights(), reweighting)
 
     @property
@@ -76,7 +78,9 @@ class Examples:
         return set(map(tuple, kinds[counts > 0.01 * len(ids)].tolist()))
 
 
-def _check_signal(simulation: Simulation, request: Request, blocks: Sequence[Block], channels: Mapping[str, Category]) -> None:
+def _check_signal(
+    simulation: Simulation, request: Request, blocks: Sequence[Block], channels: Mapping[str, Category]
+) -> None:
     generated, n_selected = request.physics[simulation].generated, sum(map(len, channels.values()))
     truths = [events.truth for events in channels.values()]
     if (missing := sum(np.count_nonzero(~truth.known) for truth in truths)) > _MOST_WITHOUT_TRUTH * n_selected:
@@ -103,7 +107,9 @@ def check_parts_differ(parts: Mapping[Simulation, Examples]) -> None:
     seen: dict[tuple[Any, ...], Simulation] = {}
     for simulation, examples in parts.items():
         for state in examples.final_states:
-            if (other := seen.setdefault((simulation.alternative, simulation.side, *state), simulation)) is not simulation:
+            if (
+                other := seen.setdefault((simulation.alternative, simulation.side, *state), simulation)
+            ) is not simulation:
                 raise ValueError(
                     f"{simulation} and {other.name!r} both have a truth and hold the same decays, whose cross-section "
                     "would count twice. List all their files in one simulation, or mark one as an alternative. If they "

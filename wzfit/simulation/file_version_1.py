@@ -31,11 +31,15 @@ def migrated(stored: dict[str, Any]) -> Contents:
     centre = dict(zip(stored["series"]["names"], stored["series"]["centre"], strict=True))
     physics = {name: value for name, value in centre.items() if name in PHYSICS}
     series = Series(tuple(physics), tuple(physics.values()), tuple(stored["series"]["orders"]))
-    variations = {name: Nuisance(x, x * _RELATIVE_STEPS[name], None) for name, x in centre.items() if name not in physics}
+    variations = {
+        name: Nuisance(x, x * _RELATIVE_STEPS[name], None) for name, x in centre.items() if name not in physics
+    }
     folds = {int(n): [Fold(**fold) for fold in own] for n, own in stored["folds"].items()}
     features = {n: [*FEATURES[n], *[PADDING] * (_N_FEATURES - 1 - len(FEATURES[n])), MATRIX_ELEMENT] for n in folds}
     description = stored["description"]
-    summariser = Summariser(Physics.of(stored["model"], description["sqrt_s"], stored["model"]).data, series, features, folds)
+    summariser = Summariser(
+        Physics.of(stored["model"], description["sqrt_s"], stored["model"]).data, series, features, folds
+    )
     steps = np.array([_RELATIVE_STEPS[name] for name in variations])
     channels = {}
     for name, templates in stored["channels"].items():
@@ -67,7 +71,9 @@ def migrated(stored: dict[str, Any]) -> Contents:
 
 def _observables(channel: str, scores: tuple[str, ...], test_edges: np.ndarray, **binning: np.ndarray) -> Observables:
     edges = {name: np.r_[EDGES[0], inner, EDGES[-1]] for name, inner in zip(scores, test_edges, strict=True)}
-    return Observables(channel, scores, Binning(**binning, used=np.ones(binning["means"].shape)), edges | _SPECTRA, scores)
+    return Observables(
+        channel, scores, Binning(**binning, used=np.ones(binning["means"].shape)), edges | _SPECTRA, scores
+    )
 
 
 def _sums(
@@ -87,7 +93,10 @@ def _sums(
         return np.array([(table[:, n_terms + k :: 2] * steps ** (1 + k)).T for k in (0, 1)])
 
     n_terms, flat = spectra.shape[-1], moments.reshape(-1, moments.shape[-1])
-    bins, central = np.vstack([with_outer_bins(histograms), with_outer_bins(spectra)]), series.terms(series.central)[:n_terms]
+    bins, central = (
+        np.vstack([with_outer_bins(histograms), with_outer_bins(spectra)]),
+        series.terms(series.central)[:n_terms],
+    )
     mean_weight = (moments[:, 0, :n_terms] @ central).sum() / max(n_simulated, 1.0)
     return SimulationSums(
         moments=flat[:, :n_terms],

@@ -126,7 +126,10 @@ class Learned:
         sources, series = tuple(contents.sources), contents.summariser.series
         basis = Basis(series, contents.variations, sources, tuple(contents.alternatives), tuple(names), fixed, rotation)
         ranges = self.ranges | {name: self._range_along(shares) for name, shares in rotation.items()}
-        found = {name: Template(self.model, c.observables, basis, ranges, c.sums, c.differences) for name, c in contents.channels.items()}
+        found = {
+            name: Template(self.model, c.observables, basis, ranges, c.sums, c.differences)
+            for name, c in contents.channels.items()
+        }
         for name, value in fixed.items():
             next(iter(found.values())).check(name, value)
         return found
@@ -152,7 +155,9 @@ class Learned:
                     "own simulation: the fit would return its truth. Use independent events, or split the sample in two."
                 )
         found = pipeline.find(block, selected, pipeline.fold_keys(block, selected))
-        events = {n: ChannelEvents(f.observed, block.weights[f.positions], block.index[f.positions]) for n, f in found.items()}
+        events = {
+            n: ChannelEvents(f.observed, block.weights[f.positions], block.index[f.positions]) for n, f in found.items()
+        }
         return ObservedBlock(events, skipped, selected.cut_flow, keys)
 
     def rows(self, data: Selected) -> dict[str, Rows]:
@@ -195,7 +200,9 @@ class Learned:
 
     def _range_along(self, shares: Mapping[str, float]) -> tuple[float, float]:
         centre = self.contents.summariser.series.central
-        ends = [sorted((end - centre[key]) / share for end in self.contents.ranges[key]) for key, share in shares.items()]
+        ends = [
+            sorted((end - centre[key]) / share for end in self.contents.ranges[key]) for key, share in shares.items()
+        ]
         return max(lower for lower, _ in ends), min(upper for _, upper in ends)
 
 

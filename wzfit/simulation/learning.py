@@ -81,7 +81,9 @@ def learn(
     names, own_features = [*_listed(floating), *_listed(nuisances)], _listed(features)
     reading = Reading(sqrt_s=sqrt_s, **of_reading)
     return learned_for(
-        Request(ordered, names, sqrt_s, reading, selection, options, own_features, variations, bool(self_calibration), seed),
+        Request(
+            ordered, names, sqrt_s, reading, selection, options, own_features, variations, bool(self_calibration), seed
+        ),
         file,
     )
 
@@ -118,7 +120,9 @@ def _learn(request: Request) -> Learned:
     settings, probe = request.selection.settings(first[0].level, request.sqrt_s), _probe(request.selection, first[0])
     for simulation, own in examples.items():
         selection = simulation.files.selection if isinstance(simulation.files, Selected) else request.selection
-        check_alike(selection, selection.settings(own.blocks[0].level, request.sqrt_s), settings, probe, str(simulation))
+        check_alike(
+            selection, selection.settings(own.blocks[0].level, request.sqrt_s), settings, probe, str(simulation)
+        )
     if "truth" not in request.reading.trust:
         check_parts_differ({s: own for s, own in examples.items() if s.is_signal})
 
@@ -128,13 +132,18 @@ def _learn(request: Request) -> Learned:
     channels = {name: Observables.of(summariser, own, request.self_calibration) for name, own in by_channel.items()}
     blocks = [block for s, own in examples.items() if not s.alternative for block in own.blocks]
     variations = [own for own in request.variations if any(map(own.applies, blocks))]
-    if idle := {*request.names, *(own.name for own in request.own_variations)} - {*ranges, *(v.name for v in variations)}:
+    if idle := {*request.names, *(own.name for own in request.own_variations)} - {
+        *ranges,
+        *(v.name for v in variations),
+    }:
         raise ValueError(f"These simulated events have nothing for {idle.pop()} to vary.")
 
     pipeline, sums, keys = Pipeline(request.selection, summariser, channels), {}, {}
     for s, own in examples.items():
         with _blamed_on(s):
-            sums[s], keys[s] = _summed(pipeline, s, own.pieces, request.physics.get(s), () if s.alternative else variations)
+            sums[s], keys[s] = _summed(
+                pipeline, s, own.pieces, request.physics.get(s), () if s.alternative else variations
+            )
     for a, b in itertools.combinations([s for s in keys if not s.alternative], 2):
         if shared := np.isin(keys[a], keys[b]).sum():
             raise ValueError(f"{a} shares at least {shared:,} events with {b.name!r}, and they would count twice.")
@@ -150,7 +159,9 @@ def _learn(request: Request) -> Learned:
             alternatives=list(dict.fromkeys(s.alternative for s in sums if s.alternative)),
             channels={n: _channel(c, {s: own[n] for s, own in sums.items()}, request) for n, c in channels.items()},
             left_out=left_out,
-            keys={" ".join(filter(None, (s.name, s.alternative, s.alternative and s.side))): x for s, x in keys.items()},
+            keys={
+                " ".join(filter(None, (s.name, s.alternative, s.alternative and s.side))): x for s, x in keys.items()
+            },
         )
     )
 
@@ -163,7 +174,11 @@ def _examples_by_channel(
     least = SIGNAL_PER_SCORE * (len(request.series.names) + len(request.series.couplings))
     signal = [own for s, own in nominal.items() if s.is_signal]
     sizes = {
-        name: int(effective_events(np.concatenate([e.picobarns * e.channels[name].weights for e in signal if name in e.channels])))
+        name: int(
+            effective_events(
+                np.concatenate([e.picobarns * e.channels[name].weights for e in signal if name in e.channels])
+            )
+        )
         for name in dict.fromkeys(name for own in signal for name in own.channels)
     }
     if (most := max(sizes.values(), default=0)) < least:
@@ -196,7 +211,9 @@ class _PieceSums(NamedTuple):
     keys: np.ndarray
 
 
-def _piece_sums(pipeline: Pipeline, physics: Physics | None, variations: Sequence[Variation], block: Block) -> _PieceSums:
+def _piece_sums(
+    pipeline: Pipeline, physics: Physics | None, variations: Sequence[Variation], block: Block
+) -> _PieceSums:
     selected = pipeline.selection.sort(block)
     keys = sketch(*map(keys_of, selected.channels.values()))
     usable = selected.near & block.truth.known if physics else selected.near
@@ -205,13 +222,19 @@ def _piece_sums(pipeline: Pipeline, physics: Physics | None, variations: Sequenc
 
 
 def _summed(
-    pipeline: Pipeline, simulation: Simulation, pieces: Sequence[Piece], physics: Physics | None, variations: Sequence[Variation]
+    pipeline: Pipeline,
+    simulation: Simulation,
+    pieces: Sequence[Piece],
+    physics: Physics | None,
+    variations: Sequence[Variation],
 ) -> tuple[dict[str, SimulationSums], np.ndarray]:
     """The sums of each channel in pb, and a sketch of the events."""
     sums, weight, keys = dict[str, SimulationSums](), 0.0, sketch()
     for piece in map_blocks(f"Summing {simulation.name}", partial(_piece_sums, pipeline, physics, variations), pieces):
         sums, weight, keys = added(sums, piece.channels), weight + piece.generated_weight, sketch(keys, piece.keys)
-        if simulation.sum_of_weights:  # It is in the file's own units, of which the reader may have divided out a constant.
+        if (
+            simulation.sum_of_weights
+        ):  # It is in the file's own units, of which the reader may have divided out a constant.
             weight = simulation.sum_of_weights / piece.weight_unit
     factor = simulation.cross_section / weight
     sums = sums or pipeline.no_sums(len(variations))

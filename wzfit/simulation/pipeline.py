@@ -72,7 +72,9 @@ class Pipeline:
                 positions = np.searchsorted(block.index, events.index)
                 found[name] = Found(positions, observables.observe(self.summariser, events, keys[positions]))
             else:
-                found[name] = Found(np.zeros(0, int), observables.from_rows(np.zeros((0, observables.binning.shape[1]))))
+                found[name] = Found(
+                    np.zeros(0, int), observables.from_rows(np.zeros((0, observables.binning.shape[1])))
+                )
         return found
 
     def simulation_sums(
@@ -174,7 +176,9 @@ class Pipeline:
         part, merged = block[changed], {}
         for name, new in self.find(part, self.selection.sort(part), keys[changed]).items():
             old, kept = nominal[name], ~changed[nominal[name].positions]
-            observed = Observed(*(np.concatenate([a[kept], b]) for a, b in zip(old.observed, new.observed, strict=True)))
+            observed = Observed(
+                *(np.concatenate([a[kept], b]) for a, b in zip(old.observed, new.observed, strict=True))
+            )
             merged[name] = Found(np.append(old.positions[kept], np.flatnonzero(changed)[new.positions]), observed)
         return merged
 

@@ -12,10 +12,10 @@ from scipy.optimize import brentq
 from wzfit.model.model import Model
 from wzfit.physics.couplings import COUPLING_NAMES
 from wzfit.physics.electroweak import to_running_width
+from wzfit.physics.parameters import PEAK
 from wzfit.physics.process import Process
 from wzfit.selection.truth import Truth
 from wzfit.simulation import matrix_element
-from wzfit.physics.parameters import PEAK
 from wzfit.simulation.series import Series
 
 # The options of Model on which the rate at given momenta depends. The simulation itself stands for all others.
@@ -45,7 +45,9 @@ class Physics:
     reference: Model
 
     @classmethod
-    def of(cls, truth: Mapping[str, Any], sqrt_s: float, options: Mapping[str, Any], reference: Model | None = None) -> Physics:
+    def of(
+        cls, truth: Mapping[str, Any], sqrt_s: float, options: Mapping[str, Any], reference: Model | None = None
+    ) -> Physics:
         """Unless ``truth`` says otherwise, a sample is unpolarised, at tree level, with a fixed width and no couplings."""
         for where, given in ("a simulation's truth", truth), ("a fit with simulation", options):
             if unknown := [name for name in given if name not in PHYSICS_OPTIONS]:

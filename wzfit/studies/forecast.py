@@ -12,12 +12,10 @@ import numpy as np
 from wzfit.analysis.analysis import Analysis
 from wzfit.analysis.errors import SIMULATION_SIZE, Shift, named, statistical_errors, systematic_shifts
 from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term
-from wzfit.analysis.simulated_term import SimulatedTerm, simulation_noise
 from wzfit.analysis.sample import Sample
+from wzfit.analysis.simulated_term import SimulatedTerm, simulation_noise
 from wzfit.analysis.theory import theory_errors
 from wzfit.model.dataset import Dataset
-from wzfit.model.shape import log_gradients
-from wzfit.statistics.parameters import GaussianConstraints
 from wzfit.storage.formats import plain
 from wzfit.storage.table import Table
 
@@ -115,7 +113,9 @@ def forecast(
         if use_rate is False:
             prediction = replace(prediction, luminosity=None)
         elif use_rate and prediction.luminosity is None:
-            prediction = replace(prediction, luminosity=prediction.luminosity_for(values, prediction.rates(values), mean))
+            prediction = replace(
+                prediction, luminosity=prediction.luminosity_for(values, prediction.rates(values), mean)
+            )
         if prediction.template:
             terms.append(SimulatedTerm(prediction, None, mean))
         else:

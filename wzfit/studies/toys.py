@@ -70,7 +70,9 @@ def toys(
     else:
         fitted = _analysis(fit_with, n_events, analysis.floating, analysis.uncertainties) if fit_with else analysis
     source = analysis.experiment
-    if fitted is not analysis and not any(sample.is_simulated for sample in analysis.samples.values()):  # The generating model need not be able to vary the physics of the fit.
+    if fitted is not analysis and not any(
+        sample.is_simulated for sample in analysis.samples.values()
+    ):  # The generating model need not be able to vary the physics of the fit.
         nuisances = [name for name in analysis.floating if name not in PHYSICS]
         errors = {name: sigma for name, sigma in analysis.uncertainties.items() if name not in PHYSICS}
         source = assemble(analysis.samples, nuisances, errors)

@@ -15,11 +15,11 @@ import zfit
 from wzfit.analysis.likelihood import Likelihood, Term
 from wzfit.analysis.prediction import Component
 from wzfit.analysis.simulated_term import SimulatedTerm
-from wzfit.zfit_bridge.template_pdf import TemplatePDF
 from wzfit.statistics.parameters import Parameter
 from wzfit.zfit_bridge.pdf import FourFermionPDF
 from wzfit.zfit_bridge.shape import ZfitShape
 from wzfit.zfit_bridge.spaces import space_of
+from wzfit.zfit_bridge.template_pdf import TemplatePDF
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,10 @@ def to_zfit(likelihood: Likelihood) -> ZfitAnalysis:
     theirs = {p.name: p for shape in shapes if isinstance(shape, ZfitShape) for p in shape.parameters}
     parameters = [theirs[p.name] if p.name in theirs else _parameter(p, likelihood) for p in likelihood.parameters]
     extended = any(term.extended for term in terms)
-    pairs = [_simulated(t, parameters, extended) if isinstance(t, SimulatedTerm) else _analytic(t, parameters, extended) for t in terms]
+    pairs = [
+        _simulated(t, parameters, extended) if isinstance(t, SimulatedTerm) else _analytic(t, parameters, extended)
+        for t in terms
+    ]
     models, data = map(list, zip(*pairs, strict=True))
     constraints = [
         zfit.constraint.GaussianConstraint(own, known.constrained_to, sigma=known.sigma)
@@ -65,7 +68,10 @@ def _simulated(term: SimulatedTerm, parameters: Sequence[Any], extended: bool) -
     prediction, (component,) = term.prediction, term.prediction.components
     size: dict[str, Any] = {"extended": term.n_events} if extended else {}
     if prediction.luminosity is not None:
-        constant, factors = term.scale * component.scale * prediction.luminosity, [parameters[i] for i in component.factors]
+        constant, factors = (
+            term.scale * component.scale * prediction.luminosity,
+            [parameters[i] for i in component.factors],
+        )
         size = {"luminosity": constant}
         if factors:
             size["luminosity"] = zfit.ComposedParameter(

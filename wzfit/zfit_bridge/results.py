@@ -12,8 +12,6 @@ import numpy as np
 import tensorflow as tf
 import zfit
 
-from wzfit.zfit_bridge.simulated_results import simulated_cautions, simulated_term
-from wzfit.zfit_bridge.template_pdf import TemplatePDF
 from wzfit.analysis.experiment import Origin
 from wzfit.analysis.fit import result_of
 from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term
@@ -23,7 +21,9 @@ from wzfit.model.dataset import NO_SOLUTION, Dataset, needs_calibration
 from wzfit.statistics.parameters import PHYSICS, Parameter
 from wzfit.zfit_bridge.data import OTHER_CHANNEL, four_fermion_pdfs
 from wzfit.zfit_bridge.shape import ZfitShape, set_values
+from wzfit.zfit_bridge.simulated_results import simulated_cautions, simulated_term
 from wzfit.zfit_bridge.spaces import limits_of
+from wzfit.zfit_bridge.template_pdf import TemplatePDF
 
 
 def from_zfit(result: Any, *, checks: bool = True) -> FitResult:
@@ -48,7 +48,9 @@ def from_zfit(result: Any, *, checks: bool = True) -> FitResult:
             f"Need the zfit result of an UnbinnedNLL or ExtendedUnbinnedNLL; got {type(loss or result).__name__}."
         )
     if strangers := [model.name for model in loss.model if not _our_pdfs(model)]:
-        raise ValueError(f"The model {strangers[0]!r} holds no FourFermionPDF and is no learned PDF, so wzfit cannot check it.")
+        raise ValueError(
+            f"The model {strangers[0]!r} holds no FourFermionPDF and is no learned PDF, so wzfit cannot check it."
+        )
     theirs = list(result.params)
     with set_values(theirs, np.array([result.params[parameter]["value"] for parameter in theirs])):
         constraints = _Constraints(loss.constraints, theirs)
@@ -123,7 +125,9 @@ def _parameters(theirs: list[Any], loss: Any, constrained: np.ndarray) -> list[P
     counts, taken = Counter(word for use in uses for word in set(use)), {parameter.name for parameter in theirs}
     ours = {own: name for name, own in uses if counts[name] == counts[own] == 1 and name not in taken - {own}}
     physics = [ours.get(parameter.name) in PHYSICS for parameter in theirs]
-    simulated = {p for m in loss.model if isinstance(m, TemplatePDF) for n, p in m.params.items() if n in m.template.ranges}
+    simulated = {
+        p for m in loss.model if isinstance(m, TemplatePDF) for n, p in m.params.items() if n in m.template.ranges
+    }
     return [
         replace(
             Parameter.of_zfit(parameter, bool(known) and not own and any(physics), ours.get(parameter.name)),

@@ -29,7 +29,9 @@ def simulated_term(pdf: TemplatePDF, data: Any, theirs: list[Any], extended: boo
     scale, factors = _product(pdf.luminosity, theirs, pdf.name) if has_luminosity else (1.0, ())
     component = Component("signal", template, links, offsets, scale, factors)
     settings = {"summary": "simulated"}
-    prediction = Prediction(pdf.sample, pdf.channel, template.model, (component,), 1.0 if has_luminosity else None, settings)
+    prediction = Prediction(
+        pdf.sample, pdf.channel, template.model, (component,), 1.0 if has_luminosity else None, settings
+    )
     rows = data.to_pandas()[list(template.limits)].to_numpy()
     weights = data.weights.numpy() if data.has_weights else np.ones(len(rows))
     found = SimulatedData.of(template, Dataset(rows, weights, 1 + np.arange(len(rows))))
@@ -39,7 +41,9 @@ def simulated_term(pdf: TemplatePDF, data: Any, theirs: list[Any], extended: boo
 
 def simulated_cautions(models: Sequence[Any]) -> list[str]:
     def is_calibrated(pdf: TemplatePDF) -> bool:
-        return any(pdf.params[name].get_params(floating=True) for name in pdf.template.basis.variations if name in pdf.params)
+        return any(
+            pdf.params[name].get_params(floating=True) for name in pdf.template.basis.variations if name in pdf.params
+        )
 
     return [] if all(is_calibrated(model) for model in models if isinstance(model, TemplatePDF)) else [TAKEN_AS_EXACT]
 

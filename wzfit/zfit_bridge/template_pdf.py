@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from zfit.interface import ZfitData, ZfitParameter
 
 from wzfit.simulation.binning import EDGES
 from wzfit.simulation.learned import Learned
-from wzfit.zfit_bridge.spaces import space_of
 from wzfit.simulation.template import Template
 from wzfit.zfit_bridge.base import BasePDF
+from wzfit.zfit_bridge.spaces import space_of
 
 
 class TemplatePDF(BasePDF):
@@ -43,7 +43,9 @@ class TemplatePDF(BasePDF):
         self._arguments = {"values": params, "luminosity": luminosity, "norm": norm, "name": name, "sample": sample}
         for key, value in params.items():
             _check(self.template, key, value)
-        super().__init__(obs=space_of(self.template.limits), params=params, extended=extended, norm=norm, name=name or channel)
+        super().__init__(
+            obs=space_of(self.template.limits), params=params, extended=extended, norm=norm, name=name or channel
+        )
         if luminosity is not None:
             if extended is not None or not float(self.luminosity.value()) > 0:
                 raise ValueError("Give a positive luminosity, in pb⁻¹, or extended, and not both.")

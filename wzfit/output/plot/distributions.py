@@ -17,7 +17,6 @@ from wzfit.output.plot.quantities import SIMULATED_LABELS, quantities_of
 from wzfit.output.plot.style import as_result, observable_label, panels, text
 
 
-
 class Comparison(NamedTuple):
     """One panel: the data's Σw and Σw² in each bin, and the prediction of each component with the variance of their sum."""
 
@@ -51,10 +50,14 @@ def projections(
     terms, values = profile.likelihood.terms, profile.best.values
     names = [term.prediction.channel for term in terms]
     if channel not in (*range(len(terms)), *names):
-        raise ValueError(f"There is no channel {channel!r}: give a number from 0 to {len(terms) - 1}, or one of {names}.")
+        raise ValueError(
+            f"There is no channel {channel!r}: give a number from 0 to {len(terms) - 1}, or one of {names}."
+        )
     term = terms[names.index(channel) if isinstance(channel, str) else channel]
     chosen = [observables] if isinstance(observables, str) else observables
-    comparisons = _simulated(term, values, chosen) if isinstance(term, SimulatedTerm) else _generated(term, values, chosen, bins)
+    comparisons = (
+        _simulated(term, values, chosen) if isinstance(term, SimulatedTerm) else _generated(term, values, chosen, bins)
+    )
     with panels(len(comparisons), ax, height=4.6) as (figure, all_axes):
         for axes, comparison in zip(all_axes, comparisons, strict=True):
             _draw(axes, comparison)
@@ -81,7 +84,13 @@ def _generated(term: Term, values: np.ndarray, chosen: Sequence[str] | None, bin
         edges, seen = np.linspace(*quantity.limits, bins + 1), quantity.of(term.data.rows)
         counts, variances = (np.histogram(seen, edges, weights=term.weights**k)[0] for k in (1, 2))
         drawn = np.array([np.histogram(quantity.of(rows), edges)[0] for rows in generated])
-        stack = dict(zip(["Signal" if len(drawn) > 1 else "Fit", *(c.name for c in components[1:])], weights[:, None] * drawn, strict=True))
+        stack = dict(
+            zip(
+                ["Signal" if len(drawn) > 1 else "Fit", *(c.name for c in components[1:])],
+                weights[:, None] * drawn,
+                strict=True,
+            )
+        )
         # A large sample is drawn from only a share of its events, whose further scatter is booked with the model's.
         noise = weights**2 @ drawn + (1 / term.share - 1) * weights @ drawn
         outside = int(np.sum(~((seen >= edges[0]) & (seen <= edges[-1]))))
@@ -101,8 +110,13 @@ def _simulated(term: SimulatedTerm, values: np.ndarray, chosen: Sequence[str] | 
         label = SIMULATED_LABELS.get(name) or observable_label(name)
         label = SIMULATED_LABELS["abs_cos_w"] if name == "cos_w" and observables.kind == "four_jets" else label
         stack = dict(zip(term.template.sums, factor * predicted.by_source[:, inner].clip(0), strict=True))
-        seen, outside = (term.scale * counts[inner], term.scale**2 * variances[inner]), counts[bins].sum() - counts[inner].sum()
-        found.append(Comparison(label, edges, *seen, round(term.scale * outside), stack, factor**2 * predicted.variances[inner]))
+        seen, outside = (
+            (term.scale * counts[inner], term.scale**2 * variances[inner]),
+            counts[bins].sum() - counts[inner].sum(),
+        )
+        found.append(
+            Comparison(label, edges, *seen, round(term.scale * outside), stack, factor**2 * predicted.variances[inner])
+        )
     return found
 
 
@@ -112,7 +126,9 @@ def _draw(axes: Axes, comparison: Comparison) -> None:
     layers, names = list(stack.values())[::-1], list(map(text, stack))[::-1]
     mplhep.histplot(layers, edges, stack=True, histtype="fill", color=colours[::-1], alpha=0.6, label=names, ax=axes)
     band = np.sqrt(stack_variances)
-    axes.stairs(total + band, edges, baseline=total - band, fill=True, facecolor="none", edgecolor="0.3", hatch="////", lw=0)
+    axes.stairs(
+        total + band, edges, baseline=total - band, fill=True, facecolor="none", edgecolor="0.3", hatch="////", lw=0
+    )
     mplhep.histplot(counts, edges, yerr=np.sqrt(variances), histtype="errorbar", color="k", label="Data", ax=axes)
     axes.set(ylabel="Events", ylim=(0, 1.5 * max(counts.max(), total.max())), xlim=edges[[0, -1]])
     axes.tick_params(labelbottom=False)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from wzfit.analysis.likelihood import Term
 from wzfit.analysis.prediction import Prediction
 from wzfit.events.jets import PAIRING_MASS, PAIRINGS
 from wzfit.output.plot.style import observable_label

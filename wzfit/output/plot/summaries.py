@@ -31,7 +31,9 @@ def forest(result: Any, name: str | None = None, ax: Any = None) -> Figure:
         axes.axvspan(whole.value - whole.total_error, whole.value + whole.total_error, color="C1", alpha=0.25)
         for y, (_, part, colour) in enumerate(rows):
             if part.status == "ok":
-                axes.errorbar(part.parameters[name].value, y, xerr=part.parameters[name].total_error, fmt="o", color=colour)
+                axes.errorbar(
+                    part.parameters[name].value, y, xerr=part.parameters[name].total_error, fmt="o", color=colour
+                )
             else:
                 axes.text(whole.value, y, "not valid alone", ha="center", va="center", fontsize=10)
         axes.errorbar(whole.value, len(rows), xerr=whole.total_error, fmt="s", color="C3")
