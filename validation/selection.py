@@ -8,12 +8,11 @@ import numpy as np
 from common import table, write_page
 
 import wzfit
+from wzfit.events.balance import balance_of
 from wzfit.events.kinematics import four_vector, mass, momentum
-from wzfit.selection import select
-from wzfit.selection.chunk import read_chunk
-from wzfit.selection.layout import find_layout
-from wzfit.selection.objects import objects_of
-from wzfit.selection.tables import open_table
+from wzfit.events.reading import Reading
+from wzfit.physics.final_state import is_quark
+from wzfit.selection import pieces_of, select
 from wzfit.selection.variables import merging_scales
 
 M_W, GAMMA_W = 80.358, 2.0843
@@ -25,6 +24,13 @@ KINDS = {
     "two leptons": ("two_leptons",),
 }
 FILES_IN_A_FIT = 4
+CARDS = [  # the card, √s and the seed
+    *((card, 240, 4001) for card in ("IDEA", "CEPC", "ILD", "ALEPH")),
+    ("CEPC", 190, 4002),
+    *((card, 240, 4010) for card in ("DELPHI", "L3", "OPAL")),
+    ("ALEPH", 190, 4011),
+]
+CARD_HEADER = ["card", "√s", "events", "energy off by", "scatter", "bias, MeV", "error given, MeV", "the events are"]
 
 
 def true_kind(truth):
@@ -34,14 +40,16 @@ def true_kind(truth):
 
 
 def plain_cuts(path, sqrt_s):
-    """The rows that pass the cuts which the page describes, by kind."""
-    with open_table(path) as source:
-        layout = find_layout(source.names, {"truth": None})
-        collections = read_chunk(next(source.chunks(layout.columns, 10**7)), layout, 0).collections
-    objects = objects_of(collections)
+    """Find the rows that pass the cuts which the page describes, by kind."""
+    blocks = [piece.read() for piece in pieces_of(path, Reading(sqrt_s=sqrt_s))]
+    passed = [passes_plain_cuts(block.objects, sqrt_s) for block in blocks]
+    rows = np.concatenate([block.index for block in blocks]) - 1
+    return {kind: rows[np.concatenate([own[kind] for own in passed])] for kind in passed[0]}
+
+
+def passes_plain_cuts(objects, sqrt_s):
     two, four = objects.two_jets, objects.four_jets
-    bare = [collections[role] for role in ("electrons", "muons")]
-    n_leptons = sum(leptons[leptons.momenta[:, 0] > 20].counts for leptons in bare)
+    n_leptons = objects.leptons[objects.leptons.momenta[:, 0] > 20].counts
     lepton, seen = objects.leptons.padded(objects.leptons.momenta, 1)[:, 0], four.total()
     size, tracks = momentum(seen), four.padded(four.fields["tracks"], 4)
     semileptonic = [
@@ -59,7 +67,7 @@ def plain_cuts(path, sqrt_s):
         tracks.min(axis=1) >= 2,
         y34 > 0.005,
     ]
-    return {"ℓνqq": np.flatnonzero(np.all(semileptonic, axis=0)), "four jets": np.flatnonzero(np.all(hadronic, axis=0))}
+    return {"ℓνqq": np.all(semileptonic, axis=0), "four jets": np.all(hadronic, axis=0)}
 
 
 def default_cuts(selected):
@@ -123,10 +131,45 @@ def variation_rows(folder):
     )
 
 
+def card_rows(folder):
+    """Fit each card's jets, and then the true fermions of the same events. Only the shift between them is shown."""
+    for card, sqrt_s, seed in CARDS:
+        selected = select(folder / f"card_{card}_{seed}.root", sqrt_s=sqrt_s)
+        events = selected.to_events()
+        channels = [events.select(state, shuffle_jets=True) for state in ("e- ve~ j j", "mu- vm~ j j")]
+        rows = np.concatenate([channel.index for channel in channels]) - 1
+        # All true leptons are negative. Electrons are fitted as muons, which is the same to the CC03 diagrams.
+        as_muons = {"sqrt_s": sqrt_s, "final_state": "mu- vm~ j j", "trust": ["sqrt_s"]}
+        measured = np.concatenate([channel.measured for channel in channels])
+        ids, momenta = np.abs(selected.truth.ids[rows]), selected.truth.momenta[rows]
+        order = np.argsort(np.where(is_quark(ids), 20, ids), axis=1, kind="stable")
+        true = np.take_along_axis(momenta, order[..., None], axis=1)
+        options = PYTHIA | events.stated | {"fsr": None, "accuracy": 0.125, "checks": False, "uncalibrated": True}
+        of_jets = wzfit.fit(wzfit.read(table_of(measured), **as_muons), **options).parameters["m_w"]
+        options.pop("max_cos_photon")
+        of_truth = wzfit.fit(wzfit.read(table_of(true), **as_muons, jets="partons"), **options).parameters["m_w"]
+        balance, noise = balance_of(events), np.sqrt(of_jets.error**2 - of_truth.error**2)
+        yield [
+            card,
+            sqrt_s,
+            f"{len(events):,}",
+            f"{-balance.shift:+.2%}",
+            f"{balance.width:.1%}",
+            f"{1e3 * (of_jets.value - of_truth.value):+.0f} ± {1e3 * noise:.0f}",
+            f"{1e3 * balance.mass_error:.0f}",
+            "refused" if balance.is_too_poor else "fitted",
+        ]
+
+
+def table_of(momenta):
+    positions = {"lep": 0, "jet1": 2, "jet2": 3}
+    return {f"{n}_{x}": momenta[:, i, k] for n, i in positions.items() for k, x in enumerate(("e", "px", "py", "pz"))}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reference", type=Path, help="the folder of the nine Delphes samples and samples.json")
-    parser.add_argument("fresh", type=Path, help="a folder of ww_240_*.root and ww_190_*.root from delphes/make.py")
+    parser.add_argument("fresh", type=Path, help="a folder of the ww_*.root and card_*.root files from delphes/make.py")
     folders = parser.parse_args()
     shares_header = [
         "√s",
@@ -150,6 +193,8 @@ def main():
         table(mass_header, bias_rows(folders.fresh)),
         VARIATIONS,
         table(mass_header, variation_rows(folders.reference)),
+        OTHER_CARDS,
+        table(CARD_HEADER, card_rows(folders.fresh)),
     )
 
 
@@ -164,8 +209,8 @@ The reference samples have 5,000, 20,000 and 30,000 W pairs at the three energie
 them. An efficiency is relative to all W pairs of that decay. For two leptons those include taus that decay to
 hadrons, which the category does not seek.
 
-The plain cuts are for comparison. For ℓνqq they ask for exactly one lepton above 20 GeV, 6 tracks in the jets, a
-missing momentum above 15 GeV with |cos θ| < 0.98, 50 < m(jj) < 110 and 55 < m(ℓν) < 115. For four jets they ask for
+The plain cuts are for comparison. For ℓνqq they ask for exactly one dressed lepton above 20 GeV, 6 tracks in the jets,
+a missing momentum above 15 GeV with |cos θ| < 0.98, 50 < m(jj) < 110 and 55 < m(ℓν) < 115. For four jets they ask for
 no such lepton, a visible energy above 0.8 √s, 20 tracks and 2 in each jet, and y34 > 0.005.
 """
 BIAS = """
@@ -179,6 +224,19 @@ and the seeds 1101 to 1104.
 VARIATIONS = """
 These rows share the reference W pairs at 240 GeV (1.8 fb⁻¹), so their differences are better known than their errors
 suggest. The quark pairs have the same luminosity, and the ZZ events 1.6 times as much.
+"""
+OTHER_CARDS = """
+## Other detectors
+
+The bias is the raw mass from a stock card's particle flow, minus that from the same events' true fermions. The energy
+balance gives the other columns; [the manual](../without_simulation.md#the-energy-balance) explains it. Its constants
+were set on the first five rows and on IDEA samples at other energies, and the last four rows are a test. The CircularEE
+card gives the same particles as the CEPC card.
+
+Each file is made by `python validation/delphes/make.py ENV FRESH/card_CARD_SEED.root --card CARD --sqrt-s ENERGY --seed
+SEED --events N --beam-spread 0 --set 24:onMode=off --set "24:onPosIfAny=1 2 3 4 5" --set "24:onNegIfAny=11 13"`,
+without `--card` for IDEA. The seeds are in `validation/selection.py`. N is 14,000 for the first five rows, and then
+10,000.
 """
 
 if __name__ == "__main__":

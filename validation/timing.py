@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +19,11 @@ import wzfit
 
 SEED = 20270103  # no rule was tuned on these events
 _WARMING = 2.5  # seconds
+_PATIENCE = 1800  # seconds
+# A dask cluster puts MALLOC_TRIM_THRESHOLD_ and limits on threads into this process's environment, and leaves them.
+# With those a fit has 25 times the page faults and is several times slower, so commands get the environment as it was
+# at the start. They may write bytecode, as pip does when it installs.
+_ENVIRONMENT = {name: x for name, x in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 MUON = FINAL_STATES["1a"]
 
 
@@ -46,18 +50,23 @@ def timed(function, *arguments, **keywords):
 
 def command(*arguments, cores=None, cache=None):
     """What a new Python process prints, its seconds, and its peak memory in GB. ``cache`` is its own folder."""
-    variables = {name: x for name, x in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}  # as pip installs
-    variables |= {"WZFIT_CACHE_DIR": str(cache)} if cache else {}
-    with tempfile.TemporaryFile("w+") as output:
+    cache = cache or os.environ.get("WZFIT_CACHE_DIR")
+    variables = _ENVIRONMENT | ({"WZFIT_CACHE_DIR": str(cache)} if cache else {})
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start, peak = time.perf_counter(), 0
         words = [sys.executable, *map(str, arguments)]
-        process = psutil.Popen(words, stdout=output, stderr=subprocess.DEVNULL, env=variables)
+        process = psutil.Popen(words, stdout=output, stderr=errors, env=variables)
         if cores:
             process.cpu_affinity(cores)
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.02)
-        assert process.returncode == 0, arguments
+            if time.perf_counter() - start > _PATIENCE:
+                process.kill()
+        if process.returncode:
+            errors.seek(0)
+            ending = f"status {process.returncode} after {time.perf_counter() - start:.0f} s"
+            raise RuntimeError(f"{' '.join(words)} ended with {ending}:\n{errors.read()[-2000:]}")
         output.seek(0)
         return output.read(), time.perf_counter() - start, peak / 1e9
 
@@ -75,8 +84,13 @@ def flags(source):
     numbers = ("tau_ratio", "max_cos_photon")
     words += [f"--set={name}={getattr(source, name)}" for name in numbers if getattr(source, name)]
     words += [f"--{name}={getattr(source, name)}" for name in ("fsr", "machine") if getattr(source, name)]
-    words += ["--crossing-angle=0"] * bool(source.machine)
-    return words + (["--tree-level"] if source.tree_level else ["--no-one-loop"] * (not source.one_loop))
+    if source.machine:
+        words.append("--crossing-angle=0")
+    if source.tree_level:
+        words.append("--tree-level")
+    elif not source.one_loop:
+        words.append("--no-one-loop")
+    return words
 
 
 def sample(source, n, seed=SEED):

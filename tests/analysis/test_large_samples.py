@@ -3,6 +3,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,9 @@ from wzfit.analysis import large_samples
 from wzfit.analysis.likelihood import Likelihood
 from wzfit.cli import main
 from wzfit.events import excerpt, large_files, reader
+from wzfit.events.reading import Reading
+from wzfit.selection import sources
+from wzfit.selection.reading import events_by_energy
 from wzfit.statistics.minimum import minimise
 
 
@@ -168,3 +172,19 @@ def test_workers_read_their_own_files_and_return_no_chunk_of_events(tmp_path, in
     assert result.n_used + sum(result.skipped.values()) == 14_000
     assert sum(size < 2000 for size in sent) == 3 * 6  # six pieces, each named three times
     assert sum(sent) < 14_000 * 7 * 8  # the rest are the kept events
+
+
+def test_a_detector_file_in_pieces_gives_the_datasets_of_the_whole(monkeypatch):
+    path = Path(__file__).parents[1] / "data" / "detector" / "ww_240.root"
+    events = wzfit.read(path, sqrt_s=240)
+    monkeypatch.setattr(sources, "PIECE", 2500)
+    monkeypatch.setattr(excerpt, "KEPT", 600)
+    (some,) = events_by_energy(path, Reading(sqrt_s=240))
+    assert len(some) < 0.3 * len(events)
+    whole, pieces = (wzfit.Analysis(given, diagrams="CC03", tree_level=True).experiment for given in (events, some))
+    assert pieces.origins[0].skipped == whole.origins[0].skipped
+    by_channel = {p.channel: data for p, data in zip(pieces.predictions, pieces.datasets, strict=True)}
+    for prediction, expected in zip(whole.predictions, whole.datasets, strict=True):
+        found = by_channel[prediction.channel]
+        assert found.totals == expected.totals
+        np.testing.assert_array_equal(found.loaded().rows, expected.rows)

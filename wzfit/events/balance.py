@@ -16,7 +16,9 @@ energy b at rest to H changes ln s by -λ b, with λ = E_ν/(ν·H), and the W's
     δM_W = (β²γ/λ) √[(SHIFT_FACTOR × shift)² + (WIDTH_FACTOR × width)²],
 
 where the shift and the width are those beyond the values of a detector without bias, for which Delphes's IDEA card
-stands. The two factors are from Delphes's other cards, as docs/validation/selection.md shows.
+stands. SHIFT_FACTOR is the fit's response if all of the shift is energy at rest, which is the worst case: a common
+scale of both jets shifts the peak too, but not the mass. WIDTH_FACTOR is from Delphes's CEPC and ILD cards.
+docs/validation/selection.md compares the bound with the bias.
 """
 
 from __future__ import annotations
@@ -30,13 +32,13 @@ from wzfit.events.collection import Events
 from wzfit.events.jets import PAIRING_MASS
 from wzfit.events.kinematics import dot, four_vector, mass, mass_squared, momentum
 
-SHIFT_FACTOR, WIDTH_FACTOR = 0.22, 0.06
+SHIFT_FACTOR, WIDTH_FACTOR = 0.65, 0.06
 USUAL_WIDTH = 0.015  # The IDEA card has 0.012 to 0.015, between 162 and 365 GeV.
 # Radiation and the jets' neutrinos shift the peak by this share of the median deviation from it.
-USUAL_SHIFT, USUAL_SHIFT_ERROR = 0.33, 0.025
+USUAL_SHIFT, USUAL_SHIFT_ERROR = 0.32, 0.02
 LEAST_ERROR = 0.010  # GeV; the fit has been shown to be right to this precision
 UNMEASURED_ERROR = 0.3  # GeV; the bias of the poorest stock cards, for events that are too few to show their balance
-LARGEST_ERROR = 0.1  # GeV; jets that certainly need a larger error than this need a calibration
+LARGEST_ERROR = 0.2  # GeV; jets that certainly need a larger error than this need a calibration
 SIGNIFICANCE = 3.0
 MIN_EVENTS, MAX_EVENTS = 50, 200_000
 MIN_ENERGY = 20.0  # GeV, of the lepton and the neutrino; softer leptons are often from taus
@@ -68,7 +70,7 @@ class Balance:
         """The systematic error on M_W from the detector's response to jets, in GeV."""
         if self.n_events < MIN_EVENTS:
             return UNMEASURED_ERROR
-        return math.hypot(LEAST_ERROR, self._bound(math.hypot(self.shift, self.shift_error), self.width))
+        return math.hypot(LEAST_ERROR, self._bound(max(abs(self.shift), self.shift_error), self.width))
 
     @property
     def is_too_poor(self) -> bool:
@@ -81,12 +83,12 @@ class Balance:
         return self.sensitivity * math.hypot(SHIFT_FACTOR * shift, WIDTH_FACTOR * excess)
 
     def __str__(self) -> str:
-        bias = f"They may bias M_W by {1e3 * self.mass_error:.0f} MeV."
+        bias = f"They may bias M_W by up to {1e3 * self.mass_error:.0f} MeV."
         if self.n_events < MIN_EVENTS:
             return f"There are too few events to test the jets by their energy balance. {bias}"
         return (
-            f"By the events' energy balance, the jets' energy is off by {-self.shift:+.2%} and scatters by "
-            f"{self.width:.1%}, where up to {USUAL_WIDTH:.1%} is harmless. {bias}"
+            f"By the events' energy balance, the jets' energy is off by {-self.shift:+.2%} (if sqrt_s is right) and "
+            f"scatters by {self.width:.1%}, where up to {USUAL_WIDTH:.1%} is harmless. {bias}"
         )
 
 
@@ -110,13 +112,13 @@ def balance_of(events: Events) -> Balance | None:
     peak, deviation = _peak(logarithms)
     lower, median = np.quantile(logarithms, [0.16, 0.5])
     width, gamma = float(median - lower), events.sqrt_s / 2 / PAIRING_MASS
-    # The factor 1.7 is typical of the scatters that resampling gives for the stock cards.
+    # The factors of 1/√n are those that resampling gives for the IDEA card.
     return Balance(
         n,
         shift=peak - USUAL_SHIFT * deviation,
-        shift_error=deviation * math.hypot(1.7 / math.sqrt(n), USUAL_SHIFT_ERROR),
+        shift_error=deviation * math.hypot(1.1 / math.sqrt(n), USUAL_SHIFT_ERROR),
         width=width,
-        width_error=1.7 * width / math.sqrt(n),
+        width_error=2.0 * width / math.sqrt(n),
         sensitivity=max(gamma - 1 / gamma, _LEAST_LEVER) / float(np.median(levers)),
     )
 

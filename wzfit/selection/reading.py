@@ -135,7 +135,7 @@ def _reading_of(source: Any, **options: Any) -> Reading:
     """Check the keywords of ``read``."""
     inspect.signature(read).bind(source, **options)
     trust = options.pop("trust", ())
-    return Reading(**options, trust=trust if isinstance(trust, str) else tuple(trust))
+    return Reading(**options, trust=(trust,) if isinstance(trust, str) else tuple(trust))
 
 
 @dataclass(frozen=True, eq=False)
