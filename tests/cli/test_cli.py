@@ -135,6 +135,25 @@ def test_an_analysis_file_serves_every_command(analysis, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("flag", "wanted"), [([], None), (["--no-self-calibration"], False), (["--self-calibration"], True)]
+)
+def test_the_flag_for_self_calibration_reaches_the_sample(monkeypatch, flag, wanted):
+    def stop(analysis, **_):
+        (sample,) = analysis.samples.values()
+        raise ValueError(f"It is {sample.options.learning.self_calibration}.")
+
+    monkeypatch.setattr(wzfit, "fit", stop)
+    assert f"It is {wanted}." in run("fit", "--example", *flag, code=1)
+
+
+def test_a_bad_file_is_refused_before_tensorflow_is_imported():
+    script = "import sys, wzfit.cli\ntry: wzfit.cli.main(['fit', 'nowhere.lhe', '--set', 'm_w=80'])\n"
+    script += "finally: print('tensorflow' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout, "nowhere.lhe: no such file" in done.stderr) == (1, "False\n", True)
+
+
 def test_forecast():
     record = run("forecast", "--events", 1600, *EXPERIMENT, "--json")
     assert record["parameters"]["m_w"]["error"] == pytest.approx(0.048, abs=0.002)
@@ -147,8 +166,14 @@ def test_forecast():
         ("[sample]\nfiles = ['a.lhe']", "double brackets"),
         ("diagrams = 'CC03'", "no [[sample]]"),
         ("[[sample]]\nfiles = ['a.lhe']", "a.lhe: no such file"),
-        ("[[sample]]\nsqrt_s = 190\nfinal_state = 'j j j j'\nlumi = 5", "Unknown option 'lumi'"),
-        ("[[sample]]\nsqrt_s = 190\nfinal_state = 'j j j j'\nluminosity = '5'", "sample 1: luminosity must be"),
+        (
+            "[[sample]]\nsqrt_s = 190\nfinal_state = 'j j j j'\nlumi = 5",
+            "lumi is not a known key. Did you mean luminosity?",
+        ),
+        (
+            "[[sample]]\nsqrt_s = 190\nfinal_state = 'j j j j'\nluminosity = '5'",
+            "sample 1: luminosity should be a valid number",
+        ),
         (
             "[[sample]]\nsqrt_s = 190\nfinal_state = 'j j j j'\n[[sample.background]]\nscale = 2",
             "final_state is missing",

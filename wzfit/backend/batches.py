@@ -28,7 +28,7 @@ import cloudpickle
 if TYPE_CHECKING:
     from distributed import Client
 
-Listener = Callable[[str, int, int], object]  # It hears what is being done, how much is done, and how much there is.
+Listener = Callable[[str, int, int | None], object]  # It hears the task, how much is done, and how much there is.
 
 _IN_FLIGHT = 2_000  # A cluster holds this many tasks at a time.
 _SECONDS_BETWEEN_LOOKS = 5.0
@@ -51,7 +51,7 @@ def reporting_to(listener: Listener) -> Iterator[None]:
         _listeners.remove(listener)
 
 
-def report(task: str, done: int, total: int) -> None:
+def report(task: str, done: int, total: int | None) -> None:
     for listener in _listeners:
         listener(task, done, total)
 

@@ -6,6 +6,7 @@ import click
 
 from wzfit import __version__
 from wzfit.cli.cache import cache
+from wzfit.cli.console import quieten_tensorflow
 from wzfit.cli.fitting import calibrate, fit, scan
 from wzfit.cli.simulating import forecast, generate, toys
 
@@ -17,3 +18,4 @@ from wzfit.cli.simulating import forecast, generate, toys
 @click.version_option(__version__, prog_name="wzfit")
 def main() -> None:
     """Measure the W mass, its width and the triple gauge couplings in e+e- -> four fermions."""
+    quieten_tensorflow()

@@ -5,90 +5,108 @@ from __future__ import annotations
 import glob
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wzfit.analysis.sample import READING, Background, Sample
-from wzfit.simulation.source import Simulation
+import wzfit
+from wzfit.analysis.options import merged
+from wzfit.cli.schema import FileTable, ModelKeys, SampleTable, SimulationTable
 
 if TYPE_CHECKING:
     from wzfit.analysis.analysis import Analysis
+    from wzfit.analysis.sample import Sample
+    from wzfit.simulation.source import Simulation
 
 _MOST_BYTES = 2**20
+_OF_THE_ANALYSIS = ("floating", "uncertainties", "blind")  # Any other key at the top is a default for each sample.
 
 
 class AnalysisFile:
-    """Reads the events at once, which needs no TensorFlow. ``inputs`` are all the files that it names."""
+    """A file that has been checked against the schema. ``inputs`` are all the files that it names."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path)
+        self._path = Path(os.path.expanduser(path))
         self.inputs = [self._path]
         if self._path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"{path} is larger than an analysis file can be, {_MOST_BYTES:,} bytes.")
-        try:
-            self._common = self._resolved(tomllib.loads(self._path.read_text(encoding="utf-8-sig")))
-            if not (tables := _tables(self._common, "sample")):
+        with _errors_in(self._path):
+            table = FileTable(**tomllib.loads(self._path.read_text(encoding="utf-8-sig")))
+            if not table.samples:
                 raise ValueError("it has no [[sample]].")
-            self.samples = [self._sample(i, table) for i, table in enumerate(tables, 1)]
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{path}: {error}") from error
+            self._defaults = self._keywords(table)
+            del self._defaults["samples"]
+            self._own = {name: self._defaults.pop(name) for name in _OF_THE_ANALYSIS if name in self._defaults}
+            self.samples = [self._sample(i, sample) for i, sample in enumerate(table.samples, 1)]
+
+    def read(self) -> None:
+        """Read the samples' events, which needs no TensorFlow."""
+        for number, sample in enumerate(self.samples, 1):
+            with _errors_in(f"{self._path}: sample {number}"):
+                _ = sample.contents
 
     def analysis(self) -> Analysis:
-        from wzfit.analysis.analysis import Analysis
+        self.read()
+        with _errors_in(self._path):
+            return wzfit.Analysis(self.samples, **self._own)
 
-        options = {name: value for name, value in self._common.items() if name not in (*_FOR_EACH_SAMPLE, "cuts")}
-        try:
-            return Analysis(self.samples, options.pop("float", "m_w"), **options)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{self._path}: {error}") from error
+    def _sample(self, number: int, table: SampleTable) -> Sample:
+        with _errors_in(f"sample {number}"):
+            given = merged(self._defaults, self._keywords(table))
+            backgrounds = map(self._keywords, table.backgrounds)
+            given["backgrounds"] = [wzfit.Background(own.pop("final_state"), **own) for own in backgrounds]
+            given["simulation"] = list(map(self._simulation, table.simulation))
+            given["variations"] = [wzfit.Variation(**variation.keywords()) for variation in table.variations]
+            if table.learned is not None:
+                given["learned"] = self._beside(table.learned)
+                self.inputs.append(given["learned"])
+            return wzfit.Sample(self._files(given.pop("files")) if table.files else None, **given)
 
-    def _sample(self, number: int, table: dict[str, Any]) -> Sample:
-        try:
-            shared = {name: value for name, value in self._common.items() if name in _FOR_EACH_SAMPLE}
-            table = shared | self._resolved(table)
-            if isinstance(self._common.get("cuts"), dict):  # a selection needs them before the analysis exists
-                table["cuts"] = self._common["cuts"] | table.get("cuts", {})
-            backgrounds = [Background(_required(t, "final_state"), **t) for t in _tables(table, "background")]
-            simulation = [self._simulation(t) for t in _tables(table, "simulation")]
-            if isinstance(table.get("learned"), str):
-                table["learned"] = self._path.parent / Path(table["learned"]).expanduser()
-                self.inputs.append(table["learned"])
-            files = self._files(table.pop("files")) if "files" in table else None
-            return Sample(files, backgrounds=backgrounds, simulation=simulation, **table)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"sample {number}: {error}") from error
+    def _simulation(self, table: SimulationTable) -> Simulation:
+        truth = {} if table.truth is None else {"truth": table.truth.keywords()}
+        return wzfit.Simulation(**table.keywords() | truth | {"files": self._files(table.files)})
 
-    def _simulation(self, table: dict[str, Any]) -> Simulation:
-        return Simulation(self._files(_required(table, "files")), **table)
+    def _keywords(self, table: ModelKeys) -> dict[str, Any]:
+        """A detector that is a file is relative to this file too."""
+        if table.detector and (path := self._beside(table.detector)).is_file():
+            self.inputs.append(path)
+            return table.keywords() | {"detector": str(path)}
+        return table.keywords()
 
-    def _files(self, given: Any) -> list[Path]:
-        """A name may be a pattern, such as "run_*.root"."""
-        names = given if isinstance(given, list) else [given]
-        if not names or not all(isinstance(name, str) for name in names):
-            raise ValueError(f"files is a list of names, such as ['data.root']; got {given!r}.")
-        found = []
-        for name in names:
-            path = self._path.parent / Path(name).expanduser()
-            matches = [] if path.exists() else sorted(glob.glob(name, root_dir=self._path.parent))
-            found += [self._path.parent / match for match in matches] or [path]
+    def _files(self, names: str | list[str]) -> list[Path]:
+        found = [path for name in ([names] if isinstance(names, str) else names) for path in self._matches(name)]
         self.inputs += found
         return found
 
-    def _resolved(self, table: dict[str, Any]) -> dict[str, Any]:
-        """A detector that is a file lies beside this one too."""
-        if isinstance(name := table.get("detector"), str) and (path := self._path.parent / name).is_file():
-            self.inputs.append(path)
-            table["detector"] = str(path)
-        if table.get("fsr") == "none":  # TOML has no None
-            table["fsr"] = None
-        return table
+    def _matches(self, name: str) -> list[Path]:
+        """A name may be a pattern, such as "run_*.root". In it, ``**`` stands for any number of folders."""
+        if (path := self._beside(name)).exists() or glob.escape(name) == name:
+            return [path]
+        first, _, rest = name.partition("/")
+        folder, pattern = (self._beside(first), rest) if first.startswith("~") and rest else (self._path.parent, name)
+        matches = (folder / match for match in sorted(glob.glob(pattern, root_dir=folder, recursive=True)))
+        distinct: dict[Path, Path] = {}
+        for match in filter(Path.is_file, matches):
+            distinct.setdefault(match.resolve(), match)  # A link such as latest/ may lead to the same file again.
+        if not distinct:
+            raise ValueError(f"no file matches {path}.")
+        return list(distinct.values())
+
+    def _beside(self, name: str) -> Path:
+        return self._path.parent / os.path.expanduser(name)
 
 
-_FOR_EACH_SAMPLE = (*READING, "collections", "sqrt_s", "final_state", "efficiency", "uncalibrated")
+@contextmanager
+def _errors_in(place: object) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from error
 
 
 def read_analysis(path: str | os.PathLike[str]) -> Analysis:
-    """The analysis that a TOML file describes; docs/analysis.md has its keys.
+    """Open the analysis that a TOML file describes; docs/analysis.md has its keys.
 
     Args:
         path: the file. The paths in it are relative to it.
@@ -97,16 +115,3 @@ def read_analysis(path: str | os.PathLike[str]) -> Analysis:
     Analysis(samples=['240 GeV'], floating=['m_w'], uncertainties={})
     """
     return AnalysisFile(path).analysis()
-
-
-def _tables(parent: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    tables = parent.pop(name, [])
-    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
-        raise ValueError(f"write each {name} under its own heading with double brackets, like [[sample]].")
-    return tables
-
-
-def _required(table: dict[str, Any], key: str) -> Any:
-    if key not in table:
-        raise ValueError(f"{key} is missing.")
-    return table.pop(key)

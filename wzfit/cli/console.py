@@ -8,31 +8,42 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from wzfit.storage.formats import plain
 from wzfit.storage.table import printable
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from wzfit.backend.batches import Listener
+
 _SECONDS_BETWEEN_LINES = 10
 
 
 @contextmanager
-def working(scheduler: str | None = None, cache_gib: float | None = None) -> Iterator[None]:
-    if "tensorflow" not in sys.modules:
-        _import_tensorflow()
+def working(
+    scheduler: str | None = None, cache_gib: float | None = None, before_tensorflow: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """Run a command's work with progress bars, plain errors and its cluster."""
     with plain_errors(), ExitStack() as stack:
         from wzfit.backend import batches
-        from wzfit.storage.cache import cache
 
-        if cache_gib is not None:
-            cache.limit = int(cache_gib * 2**30)
         if scheduler:
             stack.enter_context(batches.running_on(stack.enter_context(_client(scheduler))))
-        stack.enter_context(batches.reporting_to(stack.enter_context(progress())))
+        stack.enter_context(batches.reporting_to(stack.enter_context(_progress())))
+        if before_tensorflow:
+            before_tensorflow()
+        if "tensorflow" not in sys.modules:
+            _import_tensorflow()
+        if cache_gib is not None:
+            from wzfit.storage.cache import cache
+
+            cache.limit = int(cache_gib * 2**30)
         yield
 
 
@@ -45,8 +56,8 @@ def plain_errors() -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator[Any]:
-    """A listener (task, done, total) that draws bars on a terminal, and else writes a line now and then."""
+def _progress() -> Iterator[Listener]:
+    """Give a listener that draws bars on a terminal, and otherwise writes a line now and then."""
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress, TaskID
@@ -74,17 +85,21 @@ def show(text: object, record: dict[str, Any], as_json: bool) -> None:
     click.echo(json.dumps(plain(record), indent=1) if as_json else str(text))
 
 
-def _import_tensorflow() -> None:
-    """Quietly and quickly, in ways that only the owner of a process may use."""
+def quieten_tensorflow() -> None:
+    """Only the owner of a process may do this, and only before TensorFlow is imported."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # it announces itself whatever the log level
-    sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow does without, in two thirds of the time
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # oneDNN announces itself whatever the log level.
+
+
+def _import_tensorflow() -> None:
+    """TensorFlow can do without Keras, and then loads in two thirds of the time."""
+    sys.modules["keras"] = None  # type: ignore[assignment]
     importlib.import_module("tensorflow")
     del sys.modules["keras"]
-    gc.freeze()  # or each collection, and the one at exit, walks through all of TensorFlow
+    gc.freeze()  # Otherwise each garbage collection, and the one at exit, walks through all of TensorFlow.
 
 
-def _client(scheduler: str) -> Any:
+def _client(scheduler: str) -> Client:
     try:
         from distributed import Client
     except ModuleNotFoundError as error:

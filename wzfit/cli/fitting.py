@@ -14,14 +14,18 @@ from wzfit.storage.files import check_output
 
 if TYPE_CHECKING:
     from wzfit.analysis.result import FitResult
+    from wzfit.events import Events
 
-Extra = tuple[str, dict[str, Any], Callable[[], Any] | None]  # more text, more JSON, and what draws the figure
+# A command adds text, JSON and a function that draws its figure to the result of a fit.
+Extra = tuple[str, dict[str, Any], Callable[[], Any] | None]
 
 _fit_options = options.together(
     click.argument("files", nargs=-1, type=click.Path(path_type=Path)),
     click.option("--example", is_flag=True, help="Use the 1,600 MadGraph events that come with wzfit."),
     sources.reading_options,
-    click.option("--header-inputs", is_flag=True, help="Take the generator's physics from the file's header."),
+    click.option(
+        "--header-inputs", is_flag=True, default=None, help="Take the generator's physics from the file's header."
+    ),
     click.option("--luminosity", type=float, metavar="PB", help="In 1/pb. With it the number of events is fitted too."),
     options.model,
     options.parameters,
@@ -94,13 +98,17 @@ def calibrate(
     **given: Any,
 ) -> None:
     """Fit simulated samples of known true masses, and find the slope and offset of the fitted M_W."""
-    reading = sources.reading_of(given)
+    events: list[tuple[float, Events]] = []
     with console.plain_errors():
+        keywords = options.model_options(**given)
         outputs.check([output, plot], [*(path for _, path in samples), given["detector"]])
         check_output(output, overwrite)
-        events = [(mass, sources.read(wzfit.read, [path], reading)) for mass, path in samples]
-    with console.working(scheduler, cache_gib):
-        line = wzfit.calibrate(events, **options.model_options(**given))
+
+    def read() -> None:
+        events.extend((mass, sources.events_of(path, keywords)) for mass, path in samples)
+
+    with console.working(scheduler, cache_gib, before_tensorflow=read):
+        line = wzfit.calibrate(events, **sources.without_reading(keywords))
     console.show(line, line.to_dict(), as_json)
     with console.plain_errors():
         line.save(output, overwrite)
@@ -132,7 +140,7 @@ def _run(
             check_output(path, overwrite)
         source = sources.Source(list(files) or [wzfit.EXAMPLE], given)
         outputs.check([plot, save, report], [*source.inputs, calibration, given["detector"]])
-    with console.working(scheduler, cache_gib):
+    with console.working(scheduler, cache_gib, before_tensorflow=source.read):
         line = wzfit.read_calibration(calibration, calibration_jets) if calibration else None
         result = wzfit.fit(source.analysis(), calibration=line, checks=checks)
         text, record, draw = "", dict[str, Any](), None

@@ -18,7 +18,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def pairs(parse: Callable[[str], Any], example: str) -> Callable[[Any, Any, tuple[str, ...]], dict[str, Any]]:
-    """A callback for a repeated NAME=VALUE option."""
+    """Make the callback of a repeated NAME=VALUE option."""
 
     def callback(_context: Any, _parameter: Any, given: tuple[str, ...]) -> dict[str, Any]:
         found = {}
@@ -38,7 +38,7 @@ def pairs(parse: Callable[[str], Any], example: str) -> Callable[[Any, Any, tupl
 
 
 def masses_and_files(context: Any, parameter: Any, given: tuple[str, ...]) -> list[tuple[float, Path]]:
-    """A callback for MASS=FILE arguments, among which a mass may repeat."""
+    """Parse MASS=FILE arguments, among which a mass may repeat."""
     found = [pair for item in given for pair in pairs(Path, "80.2=sample.root")(context, parameter, (item,)).items()]
     if wrong := [mass for mass, _ in found if not isinstance(number_or_word(mass), float)]:
         raise click.BadParameter(f"cannot read the mass {wrong[0]!r}; write it like 80.2=sample.root.")
@@ -46,7 +46,7 @@ def masses_and_files(context: Any, parameter: Any, given: tuple[str, ...]) -> li
 
 
 def interval(text: str) -> tuple[float, float]:
-    """LOWER:UPPER, of which one may be left out."""
+    """Parse LOWER:UPPER, of which one may be left out."""
     lower, upper = text.split(":")
     return float(lower or "-inf"), float(upper or "inf")
 
@@ -122,6 +122,11 @@ parameters = together(
         callback=pairs(float, "sqrt_s=0.025"),
         help="Make an input a nuisance parameter, or constrain one that floats.",
     ),
+    click.option(
+        "--self-calibration/--no-self-calibration",
+        default=None,
+        help="Let the data calibrate the detector's response, as by default, or take it as exact.",
+    ),
 )
 resources = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run on this dask.distributed scheduler."),
@@ -131,18 +136,17 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 
 
 def model_options(numbers: dict[str, float], **given: Any) -> dict[str, Any]:
-    """What the options of ``model`` say, as keywords of ``wzfit.Model.of``."""
-    from wzfit.model.model import NUMBERS
-    from wzfit.physics.couplings import COUPLING_NAMES
+    """Turn the options that were given into keywords of the library."""
+    from wzfit.cli.schema import NUMBERS, coupling_names
 
-    options = {name: value for name, value in given.items() if value not in (None, {})}
+    options = {name: value for name, value in given.items() if value not in (None, {}, ())}
     if options.get("fsr") == "none":
         options["fsr"] = None
     for name in numbers:
-        if name not in (*NUMBERS, *COUPLING_NAMES):
+        if name not in NUMBERS and name not in coupling_names():
             raise ValueError(
                 f"Cannot set {name!r}. The numbers are {', '.join(NUMBERS)}; the couplings are "
-                f"{', '.join(COUPLING_NAMES)}."
+                f"{', '.join(coupling_names())}."
             )
         if name in options:
             raise ValueError(f"{name} is given twice: with --set and with its own option.")

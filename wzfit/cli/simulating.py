@@ -78,7 +78,7 @@ def toys(
 ) -> None:
     """Generate and fit toy experiments of an ANALYSIS file or of one model, and report their pulls."""
     source = _source(given, [output, plot])
-    with console.working(scheduler, cache_gib):
+    with console.working(scheduler, cache_gib, before_tensorflow=source.read):
         analysis = source.analysis()
         study = wzfit.toys(analysis, n_toys=n_toys, seed=seed, fit_with=fit_with, path=output, overwrite=overwrite)
         models = [prediction.model for prediction in analysis.experiment.predictions]
@@ -92,7 +92,7 @@ def toys(
 def forecast(as_json: bool, scheduler: str | None, cache_gib: float | None, **given: Any) -> None:
     """Give the errors that an ANALYSIS file or one model can expect, without toys."""
     source = _source(given, [])
-    with console.working(scheduler, cache_gib):
+    with console.working(scheduler, cache_gib, before_tensorflow=source.read):
         expected = wzfit.forecast(source.analysis())
     console.show(expected, expected.to_dict(), as_json)
 

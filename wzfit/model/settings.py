@@ -37,7 +37,7 @@ def not_default(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def differences(stored: Any, asked: Any) -> list[str]:
     """Say in words how two records of settings differ. An earlier version's model first gets the options it lacks."""
-    return _differences(*(_comparable(plain(record)) for record in (stored, asked)), "")
+    return _differences(_comparable(plain(stored)), _comparable(plain(asked)), "")
 
 
 def _is_model(record: dict[str, Any]) -> bool:
