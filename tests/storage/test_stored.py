@@ -61,10 +61,20 @@ def test_generated_events_keep_their_header():
     assert (len(events), str(events.channels[0].final_state), events.header["m_w"]) == (3, MUON, M_W)
 
 
+def without_later_keys(opened, stored):
+    """A later format may add keys at any depth, but it must keep every stored value."""
+    if isinstance(stored, dict):
+        return {key: without_later_keys(opened[key], value) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [without_later_keys(*pair) for pair in zip(opened, stored, strict=True)]
+    return opened
+
+
 def test_the_formats_of_version_0_3_open_whole():
     for reader, name in ((wzfit.read_result, "result_1.json"), (wzfit.read_calibration, "calibration_2.json")):
         stored = json.loads((STORED / name).read_text(encoding="utf-8"))
-        assert reader(STORED / name).to_dict() | {"wzfit": None} == stored | {"wzfit": None}
+        stamp = {"wzfit": None, "format_version": None}
+        assert without_later_keys(reader(STORED / name).to_dict(), stored) | stamp == stored | stamp
     study = wzfit.read_study(STORED / "study_2.jsonl")
     assert (len(study.records), study.pulls["m_w"]["coverage_95"]) == (3, 1)
     events = wzfit.read(STORED / "events_2.lhe")
