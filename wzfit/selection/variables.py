@@ -9,7 +9,7 @@ from wzfit.events.kinematics import four_vector, mass, mass_squared, momentum
 from wzfit.selection.hypotheses import Hypothesis, closest_pair_last, cos_of_pairs, last_two_merged, reordered
 from wzfit.selection.objects import Objects
 from wzfit.selection.particle_flow import JET_PAIRS
-from wzfit.selection.particles import TAU, Particles, cos_between, cos_theta, ratio, transverse
+from wzfit.selection.particles import TAU, Particles, Particles, cos_between, cos_theta, ratio, transverse
 
 Variables = dict[str, np.ndarray]
 Z_PEAK = 91.2
@@ -39,7 +39,16 @@ def of_event(objects: Objects, sqrt_s: float) -> Variables:
         "n_tracks": leptons.counts + np.bincount(two.event, two.get("tracks", np.nan), two.n_events).astype(float),
         **merging_scales(four.padded(four.momenta, 4)),
         "y45": four.padded(four.get("y45", np.nan), 1)[:, 0],
+        **_of_particle_flow(two),
     }
+
+
+def _of_particle_flow(jets: Particles) -> Variables:
+    """The share of the hadrons' energy that tracks carry, if the jets know their particles."""
+    if "charged" not in jets.fields:
+        return {}
+    charged = np.bincount(jets.event, jets.fields["charged"][:, 0], jets.n_events)
+    return {"charged_fraction": ratio(charged, jets.total()[:, 0])}
 
 
 def merging_scales(four_jets: np.ndarray) -> Variables:

@@ -111,7 +111,7 @@ def _summaries_and_inputs(
 ) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The purity, the scores and controls, and the network's inputs."""
     predicted, inputs = summariser(events, keys)
-    controls = {f"control_{name}": x for name, x in controls_of(events, summariser.model.sqrt_s).items()}
+    controls = {f"control_{name}": x for name, x in controls_of(events).items()}
     return predicted[:, 0], dict(zip(summariser.names, predicted[:, 1:].T, strict=True)) | controls, inputs
 
 
