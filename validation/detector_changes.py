@@ -79,7 +79,9 @@ def with_blocks(events, change):
 
 def _with_jets(block, change):
     objects = block.objects
-    return replace(block, objects=replace(objects, two_jets=change(objects.two_jets), four_jets=change(objects.four_jets)))
+    return replace(
+        block, objects=replace(objects, two_jets=change(objects.two_jets), four_jets=change(objects.four_jets))
+    )
 
 
 def heavier_jets(block, factor=1.02):

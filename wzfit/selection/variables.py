@@ -9,7 +9,7 @@ from wzfit.events.kinematics import four_vector, mass, mass_squared, momentum
 from wzfit.selection.hypotheses import Hypothesis, closest_pair_last, cos_of_pairs, last_two_merged, reordered
 from wzfit.selection.objects import Objects
 from wzfit.selection.particle_flow import JET_PAIRS
-from wzfit.selection.particles import TAU, Particles, Particles, cos_between, cos_theta, ratio, transverse
+from wzfit.selection.particles import TAU, Particles, cos_between, cos_theta, ratio, transverse
 
 Variables = dict[str, np.ndarray]
 Z_PEAK = 91.2
