@@ -22,7 +22,8 @@ class Events:
     ``header`` holds the generator's inputs as keywords of ``Model``, which a fit may use. ``stated`` holds those that
     it must use, because they shaped the events: cuts, beams, and the leptons' radiation. ``notes`` says what the reader
     did, and ``massive_jets`` that real jets were turned into parton directions. ``tree_level_generator`` is the program
-    that the file names, if that lacks the one-loop correction.
+    that the file names, if that lacks the one-loop correction. ``has_beamstrahlung`` says that the beams in the
+    generator's record have a tail of energy losses, which a fit must then model.
     """
 
     sqrt_s: float
@@ -35,6 +36,7 @@ class Events:
     jet_mass_scale: float = 1.0
     stated: Mapping[str, Any] = field(default_factory=dict)
     tree_level_generator: str | None = None
+    has_beamstrahlung: bool = False
 
     def __len__(self) -> int:
         return sum(map(len, self.channels))

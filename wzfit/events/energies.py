@@ -49,9 +49,13 @@ def agreed_energy(stated: float | None, known: float | None, reading: Reading) -
         raise ValueError("the collision energy is not stated. Give sqrt_s (--sqrt-s) in GeV.")
     if not SQRT_S_RANGE[0] <= energy <= SQRT_S_RANGE[1]:
         raise ValueError("sqrt_s must be in GeV, between {:g} and {:g}; got {:g}.".format(*SQRT_S_RANGE, energy))
-    if stated is not None and abs(stated - energy) > SAME_ENERGY * energy and not _is_trusted(reading):
+    if stated is not None and not is_same_energy(stated, energy) and not _is_trusted(reading):
         raise ValueError(f"it states sqrt_s = {stated:.8g} GeV, but {_origin(energy, reading)}.")
     return float(energy)
+
+
+def is_same_energy(sqrt_s: float, other: float) -> bool:
+    return abs(sqrt_s - other) <= SAME_ENERGY * other
 
 
 def stated_energy(beams: np.ndarray) -> float | None:
@@ -129,7 +133,9 @@ def spread_of(energies: np.ndarray) -> float | None:
 
 def has_beamstrahlung(energies: np.ndarray) -> bool:
     """Whether the (n, 2) beam energies have a tail of losses, which a Gaussian spread cannot describe."""
-    return len(energies) >= ENOUGH_EVENTS and _tail(energies.sum(axis=1), SIGNIFICANCE) > SAME_ENERGY * energies.mean()
+    if len(energies) < ENOUGH_EVENTS:
+        return False
+    return bool(_tail(energies.sum(axis=1), SIGNIFICANCE) > SAME_ENERGY * energies.mean())
 
 
 def _allowed_range(energies: np.ndarray, difference: np.ndarray) -> tuple[float, float]:

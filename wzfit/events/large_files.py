@@ -21,18 +21,11 @@ from wzfit.backend import batches
 from wzfit.events import excerpt
 from wzfit.events.checks import MAX_TESTED, check
 from wzfit.events.collection import Events
+from wzfit.events.energies import agreed_energy, is_same_energy
 from wzfit.events.energy_check import reach_of
 from wzfit.events.merging import Part, concatenate, conflicting_weights, without_copies
 from wzfit.events.raw import BadEventError, EmptySourceError, RawEvents
-from wzfit.events.reader import (
-    agreed_energy,
-    by_energy,
-    check_usable,
-    events_from,
-    is_same_energy,
-    noting_empty,
-    parts_of,
-)
+from wzfit.events.reader import by_energy, check_usable, events_from, noting_empty, parts_of
 from wzfit.events.readers.formats import load, n_rows
 from wzfit.events.reading import TRUSTABLE, Reading
 from wzfit.events.repeats import Fingerprints, Register, fingerprints
@@ -59,7 +52,7 @@ class FilePiece:
             return [Part(str(self.path), concatenate(own), own[0].weight_column) for own in runs], None
         try:
             (raw,) = load(self.path, self.reading)
-            sqrt_s, tested = agreed_energy(raw.sqrt_s, self.reading), self._rows_to_test(raw)
+            sqrt_s, tested = agreed_energy(raw.sqrt_s, self.reading.sqrt_s, self.reading), self._rows_to_test(raw)
             # The weights of a piece may add up to anything.
             checked = replace(raw, weights=np.abs(raw.weights) + 1, maybe_real_jets=False)
             check(checked, sqrt_s, copy.replace(self.reading, trust=TRUSTABLE))
@@ -187,7 +180,7 @@ def _passes_as_a_whole(scans: Sequence[_Scan]) -> bool:
         raw = replace(samples[0], **arrays)  # type: ignore[arg-type]
         raw.observables = {name: np.concatenate([s.observables[name] for s in samples]) for name in raw.observables}
         try:
-            check(raw, agreed_energy(raw.sqrt_s, piece.reading), piece.reading)
+            check(raw, agreed_energy(raw.sqrt_s, piece.reading.sqrt_s, piece.reading), piece.reading)
         except ValueError as error:
             raise ValueError(f"{piece.path}: {error}") from error
     return True

@@ -68,6 +68,7 @@ def concatenate(parts: Sequence[Part]) -> Events:
         header=header,
         notes=tuple(notes),
         tree_level_generator=next(filter(None, (part.events.tree_level_generator for part in parts)), None),
+        has_beamstrahlung=any(part.events.has_beamstrahlung for part in parts),
         massive_jets=any(channel.measured is not None for channel in channels),
         channels=by_final_state(channels),
         stated=agreed([(p.name, p.events.stated, [c.final_state for c in p.events.channels]) for p in parts]),

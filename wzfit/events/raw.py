@@ -33,6 +33,7 @@ class RawEvents:
     observables: dict[str, np.ndarray] = field(default_factory=dict)
     sqrt_s: float | None = None
     tree_level_generator: str | None = None
+    has_beamstrahlung: bool = False
     header: dict[str, Any] = field(default_factory=dict)
     stated: dict[str, Any] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)

@@ -12,6 +12,7 @@ from typing import Any
 
 from wzfit.events.checks import check
 from wzfit.events.collection import Events
+from wzfit.events.energies import agreed_energy, is_same_energy
 from wzfit.events.flavours import match
 from wzfit.events.merging import Part, merge
 from wzfit.events.partons import split_into_channels
@@ -19,8 +20,6 @@ from wzfit.events.raw import EmptySourceError, RawEvents
 from wzfit.events.readers.formats import load
 from wzfit.events.reading import Reading
 
-SAME_ENERGY = 1e-6  # relative; headers and float32 columns keep seven digits
-SQRT_S_RANGE = (10.0, 20_000.0)
 _NO_EVENTS = "there are no events."  # The readers of tables say this too.
 JETS_NOTE = "Massive jets were turned into parton directions."
 
@@ -83,7 +82,7 @@ def parts_of(source: Any, reading: Reading) -> list[Part]:
 
     try:
         for raw in _runs_with_events(source, reading):
-            sqrt_s = agreed_energy(raw.sqrt_s, reading)
+            sqrt_s = agreed_energy(raw.sqrt_s, reading.sqrt_s, reading)
             check(raw, sqrt_s, reading)
             parts.append(Part(name(), events_from(raw, sqrt_s, reading.jet_mass_scale), raw.weight_column))
     except EmptySourceError as error:
@@ -114,23 +113,9 @@ def events_from(raw: RawEvents, sqrt_s: float, jet_mass_scale: float) -> Events:
     massive = any(channel.measured is not None for channel in channels)
     notes = (*raw.notes, JETS_NOTE) if massive else tuple(raw.notes)
     found = Events(sqrt_s, raw.n_read, dict(raw.skipped), raw.header, notes, massive, channels, jet_mass_scale)
-    return replace(found, stated=raw.stated, tree_level_generator=raw.tree_level_generator)
-
-
-def agreed_energy(stated: float | None, reading: Reading) -> float:
-    """Return the collision energy that the source states or the user gave. If both did, they must agree."""
-    energy = stated if reading.sqrt_s is None else reading.sqrt_s
-    if energy is None:
-        raise ValueError("the collision energy is not stated. Give sqrt_s (--sqrt-s) in GeV.")
-    if not SQRT_S_RANGE[0] <= energy <= SQRT_S_RANGE[1]:
-        raise ValueError("sqrt_s must be in GeV, between {:g} and {:g}; got {:g}.".format(*SQRT_S_RANGE, energy))
-    if stated is not None and not is_same_energy(stated, energy) and "sqrt_s" not in reading.trust:
-        raise ValueError(f"it states sqrt_s = {stated:.8g} GeV, but {energy:.8g} GeV was given.")
-    return float(energy)
-
-
-def is_same_energy(sqrt_s: float, other: float) -> bool:
-    return abs(sqrt_s - other) <= SAME_ENERGY * other
+    return replace(
+        found, stated=raw.stated, tree_level_generator=raw.tree_level_generator, has_beamstrahlung=raw.has_beamstrahlung
+    )
 
 
 def usable_events(parts: Sequence[Part], reading: Reading) -> Events:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from wzfit.effects.beamstrahlung import Beamstrahlung
 from wzfit.effects.measurement import Measurement
 from wzfit.events import Channel, Events
 from wzfit.events.balance import Balance, balance_of
@@ -63,6 +64,7 @@ class Dataset:
     real_jets: bool = False
     is_generated: bool = False
     spectra: Mapping[str, np.ndarray] = field(default_factory=dict)  # what is drawn of simulated channels' events
+    balance: Balance | None = None  # Real jets have that of all the events with a lepton and two jets.
 
     @classmethod
     def of(cls, rows: np.ndarray) -> Dataset:
@@ -88,7 +90,7 @@ class Dataset:
     def part(self, some: np.ndarray | slice) -> Dataset:
         spectra = {name: values[some] for name, values in self.spectra.items()}
         arrays = self.rows[some], self.weights[some], self.index[some]
-        return Dataset(*arrays, self.skipped, self.real_jets, self.is_generated, spectra)
+        return Dataset(*arrays, self.skipped, self.real_jets, self.is_generated, spectra, self.balance)
 
 
 def select(measurement: Measurement, events: Events, varied: Collection[str], uncalibrated: bool) -> Dataset:
@@ -98,7 +100,19 @@ def select(measurement: Measurement, events: Events, varied: Collection[str], un
     """
     if not uncalibrated and (balance := failed_balance(measurement, events, varied)):
         raise ValueError(f"{balance} {CALIBRATION_ADVICE}")
-    return _accepted(measurement, events, varied, uncalibrated)
+    found = _accepted(measurement, events, varied, uncalibrated)
+    return replace(found, balance=balance_of(events)) if found.real_jets else found
+
+
+def check_beams(events: Events, measurements: Iterable[Measurement]) -> None:
+    """Refuse a model without beamstrahlung for events whose generator's record shows it."""
+    for measurement in measurements if events.has_beamstrahlung else ():
+        if not any(isinstance(effect, Beamstrahlung) for effect in measurement.beams.spectrum):
+            raise ValueError(
+                "The beams of these events lose energy to beamstrahlung, which the model lacks, so M_W would be "
+                "biased. Give the spectrum as beamstrahlung (--beamstrahlung), or a machine (--machine) that has one "
+                "at this energy, or fit with a simulation."
+            )
 
 
 def _accepted(measurement: Measurement, events: Events, varied: Collection[str], uncalibrated: bool) -> Dataset:
@@ -124,19 +138,27 @@ def select_in_piece(measurement: Measurement, varied: Collection[str], uncalibra
 
 def jet_balance(measurement: Measurement, events: Events, varied: Collection[str]) -> Balance | None:
     """Measure the energy balance of the events, if this measurement takes the mass from a lepton and two real jets."""
+    return balance_of(events) if depends_on_balance(measurement, varied) else None
+
+
+def depends_on_balance(measurement: Measurement, varied: Collection[str]) -> bool:
+    """Whether this measurement takes the mass from a lepton and two jets."""
     state = measurement.process.final_state
-    if "m_w" not in varied or (len(state.leptons), len(state.jets)) != (1, 2):
-        return None
-    return balance_of(events)
+    return "m_w" in varied and (len(state.leptons), len(state.jets)) == (1, 2)
 
 
 def failed_balance(measurement: Measurement, events: Events, varied: Collection[str]) -> Balance | None:
-    """Return the energy balance if it rules out a fit of the mass without a calibration.
+    """Return the energy balance if it rules out a fit of the mass without a calibration."""
+    balance = jet_balance(measurement, events, varied)
+    return balance if balance and rules_out(balance, measurement) else None
+
+
+def rules_out(balance: Balance, measurement: Measurement) -> bool:
+    """Whether jets with this balance need a calibration.
 
     A detector response in the model explains an imbalance, which then only adds to the error.
     """
-    balance = jet_balance(measurement, events, varied)
-    return balance if balance and balance.is_too_poor and not measurement.detector else None
+    return balance.is_too_poor and not measurement.detector
 
 
 def jet_settings(events: Events | None, data: Dataset | None) -> dict[str, str | float]:

@@ -12,7 +12,7 @@ from wzfit.backend import batches
 from wzfit.effects.measurement import Measurement
 from wzfit.events import Events
 from wzfit.events.excerpt import Excerpt, Segment
-from wzfit.model.dataset import Dataset, Totals, select, select_in_piece
+from wzfit.model.dataset import Dataset, Totals, check_beams, select, select_in_piece
 
 Selector = Callable[[Events], Dataset]
 
@@ -32,13 +32,14 @@ class OnDisk(Dataset):
     def loaded(self) -> Dataset:
         parts = [data for (data,) in batches.anywhere("Reading events", partial(selected, [self.select]), self.pieces)]
         rows, weights, index = map(np.concatenate, zip(*((p.rows, p.weights, p.index) for p in parts), strict=True))
-        return Dataset(rows, weights, index, self.whole.skipped, self.real_jets)
+        return Dataset(rows, weights, index, self.whole.skipped, self.real_jets, balance=self.balance)
 
 
 def datasets_of(
     events: Events, measurements: Sequence[Measurement], varied: Collection[str], uncalibrated: bool
 ) -> list[Dataset]:
     """Select each measurement's events. For an excerpt, the files are read again to count those events."""
+    check_beams(events, measurements)
     found = [select(measurement, events, varied, uncalibrated) for measurement in measurements]
     if not isinstance(events, Excerpt):
         return found

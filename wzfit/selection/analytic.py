@@ -62,6 +62,7 @@ class Provenance:
     cut_flow: CutFlow
     beam_spread: float | None
     notes: tuple[str, ...]
+    has_beamstrahlung: bool = False
 
 
 def fitted_events(categories: Iterable[Category], sqrt_s: float, jet_mass_scale: float) -> Events:
@@ -101,6 +102,7 @@ def described(parts: Sequence[Events], source: Provenance, reading: Reading) -> 
         notes=(f"Cut flow:\n{source.cut_flow}", *source.notes, *cut_notes, JETS_NOTE),
         channels=channels,
         stated=_model_keywords(source),
+        has_beamstrahlung=source.has_beamstrahlung,
     )
 
 

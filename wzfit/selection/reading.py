@@ -18,6 +18,7 @@ import numpy as np
 
 from wzfit.events import excerpt
 from wzfit.events.collection import Events
+from wzfit.events.energies import has_beamstrahlung, spread_of
 from wzfit.events.large_files import excerpts, large_pieces
 from wzfit.events.reader import check_usable, parts_by_energy, sources_of, usable_events
 from wzfit.events.reading import Reading
@@ -31,6 +32,8 @@ from wzfit.selection.selection import Selection
 from wzfit.selection.sorting import CutFlow
 from wzfit.selection.sources import pieces_of
 from wzfit.selection.tables import open_table, particle_lists
+
+MOST_BEAMS = 500_000  # The beams of this many events show their spread to 0.1% of itself.
 
 
 def read(
@@ -156,24 +159,25 @@ class _SelectedSegment:
 
 @dataclass(frozen=True, eq=False)
 class _SortedPiece:
-    """What a worker returns of a piece. ``beam_sums`` are Σ 1, Σ x and Σ x² of x = 2 E_beam/√s - 1."""
+    """What a worker returns of a piece. Of large files, it returns the ``beam_energies`` of only some events."""
 
     events: Events
     shares: excerpt.Shares
     cut_flow: CutFlow
-    beam_sums: np.ndarray
+    beam_energies: np.ndarray
     notes: tuple[str, ...]
     distinct: np.ndarray | None
 
 
-def _sorted_piece(selection: Selection, jet_mass_scale: float, kept_share: float, block: Block) -> _SortedPiece:
+def _sorted_piece(
+    selection: Selection, jet_mass_scale: float, kept_share: float, beam_step: int, block: Block
+) -> _SortedPiece:
     found = selection.sort(block)
     events = fitted_events(found.channels.values(), block.sqrt_s, jet_mass_scale)
-    deviations = 2 * block.beam_energies.ravel() / block.sqrt_s - 1
     return _SortedPiece(
         *excerpt.thinned(events, kept_share * block.n_read),
         found.cut_flow,
-        np.array([len(deviations), deviations.sum(), deviations @ deviations]),
+        block.beam_energies[::beam_step].copy(),
         block.notes,
         block.index if block.skipped[REPEATED] else None,
     )
@@ -187,24 +191,21 @@ def _selected_events(source: Any, reading: Reading, selection: Selection, may_th
     check_cuts(selection, level, reading.trust)
     selection, scale = replace(selection, splits=()), reading.jet_mass_scale
     kept_share = excerpt.KEPT / n_rows if may_thin and excerpt.is_large(n_rows) else 1.0
-    found = []
-    for one in map_blocks("Selecting events", partial(_sorted_piece, selection, scale, kept_share), pieces):
+    found, sort = [], partial(_sorted_piece, selection, scale, kept_share, math.ceil(n_rows / MOST_BEAMS))
+    for one in map_blocks("Selecting events", sort, pieces):
         found.append(one)
         reading.progress(one.cut_flow.n_read)
+    beam_energies = np.concatenate([one.beam_energies for one in found])
     whole = Provenance(
         pieces[0].sqrt_s,
         level,
         selection,
         sum((one.cut_flow for one in found), CutFlow()),
-        _beam_spread(*np.sum([one.beam_sums for one in found], axis=0)),
+        spread_of(beam_energies),
         tuple(dict.fromkeys(note for one in found for note in one.notes)),
+        has_beamstrahlung(beam_energies),
     )
     shares = excerpt.common_shares([one.shares for one in found])
     events = described([excerpt.with_shares(one.events, shares) for one in found], whole, reading)
     segments = [_SelectedSegment(p, selection, scale, one.distinct) for p, one in zip(pieces, found, strict=True)]
     return excerpt.excerpt_of(check_usable(events, pieces[0].origin.name, reading), shares, segments)
-
-
-def _beam_spread(n: float, total: float, squares: float) -> float | None:
-    """Find the relative rms energy of the generator's beams, if the source has them."""
-    return round(math.sqrt(max(squares / n - (total / n) ** 2, 0.0)) / (1 + float(total / n)), 5) if n else None

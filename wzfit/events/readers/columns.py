@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
 from wzfit.events.raw import refuse
+from wzfit.events.readers.source_table import SourceTable
+
+Table = SourceTable  # selection/flat_columns.py imports the class by this name.
 
 Key = tuple[str, str]  # This is (object, component). The object is "" for what belongs to the whole event.
 
@@ -49,16 +51,6 @@ _KEYS = {
 } | {alias: ("", name) for name, aliases in _EVENT.items() for alias in aliases}
 
 
-@dataclass(frozen=True)
-class Table:
-    """Column names, and a function that loads one column. Only the columns that are used get loaded."""
-
-    names: Sequence[str]
-    load: Callable[[str], np.ndarray]
-    n_commented_out: int = 0
-    n_rows: int | None = None  # Only some formats state it.
-
-
 def simplified(name: str) -> str:
     """The name without letter case, punctuation or a unit in brackets."""
     return re.sub(r"[\W_]", "", re.sub(r"[\[(]\s*(?:[gm]ev[^\])]*|rad\w*|deg\w*|°)\s*[\])]", "", name.lower()))
@@ -72,7 +64,7 @@ def is_recognised(name: str) -> bool:
 class Columns:
     """A table's columns by wzfit's names. ``mapping`` renames single columns or whole objects."""
 
-    def __init__(self, table: Table, mapping: Mapping[str, str]) -> None:
+    def __init__(self, table: SourceTable, mapping: Mapping[str, str]) -> None:
         self._table = table
         self.n_rows: int | None = None
         mapped: dict[Key, list[str]] = {}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wzfit.events.clustering import DRESSING_ANGLE, MAX_COS, reconstruct
-from wzfit.events.energies import check_equal_beams, energy_of_beams, stated_energy
+from wzfit.events.energies import check_equal_beams, energy_of_beams, has_beamstrahlung, stated_energy
 from wzfit.events.flavours import classify
 from wzfit.events.generators import tree_level_generator
 from wzfit.events.raw import DECAYED_TAU, NOT_FOUR_FERMIONS, UNDECAYED_BOSON, RawEvents, import_extra
@@ -55,6 +55,7 @@ def read_hepmc(path: Path, reading: Reading) -> Iterator[RawEvents]:
     raw = recorder.finish()
     raw.weights = without_constant(raw.weights)
     raw.sqrt_s = _collision_energy(np.array(beams), reading) if beams else None
+    raw.has_beamstrahlung = bool(beams) and has_beamstrahlung(np.array(beams)[..., 0])
     raw.real_jets = bool(is_quark(raw.ids[reconstructed]).any())  # type: ignore[arg-type, attr-defined]
     raw.given = ~(np.array(reconstructed, dtype=bool)[:, None] & np.isnan(raw.momenta[..., 0]))
     if any(map(is_charged_lepton, np.unique(raw.ids[reconstructed]).tolist())):

@@ -10,7 +10,6 @@ import numpy as np
 
 from wzfit.events.raw import RawEvents, import_extra
 from wzfit.events.readers.binary_tables import without_gaps
-from wzfit.events.readers.columns import Table
 from wzfit.events.readers.particles import to_beam_frame
 from wzfit.events.readers.source_table import Column, SourceTable
 from wzfit.events.readers.table import read_table
@@ -129,7 +128,7 @@ def _read_momenta(source: Any, reading: Reading) -> RawEvents:
         names |= {i: kind + (str(k) if len(state.leptons) > 1 else "") for k, i in enumerate(positions, 1)}
     given = [i for i in names if i not in neutrinos or not np.isnan(momenta[:, i]).all()]
     arrays = {f"{names[i]}_{c}": momenta[: reading.max_events, i, k] for i in given for k, c in enumerate(_CARTESIAN)}
-    return read_table(Table(list(arrays), arrays.__getitem__), copy.replace(reading, columns={}))
+    return read_table(SourceTable(list(arrays), arrays.__getitem__), copy.replace(reading, columns={}))
 
 
 def _as_given(momenta: np.ndarray, reading: Reading) -> RawEvents:

@@ -8,7 +8,7 @@ from wzfit.events.checks import MASSLESS_JETS, MAX_TESTED
 from wzfit.events.jets import are_massive
 from wzfit.events.raw import RawEvents
 from wzfit.events.readers import identities
-from wzfit.events.readers.columns import ANGLES, Columns, Table
+from wzfit.events.readers.columns import ANGLES, Columns
 from wzfit.events.readers.particles import (
     TableParticle,
     is_present,
@@ -17,11 +17,12 @@ from wzfit.events.readers.particles import (
     read_particle,
     read_phi,
 )
+from wzfit.events.readers.source_table import SourceTable
 from wzfit.events.reading import Reading
 from wzfit.physics.final_state import FinalState
 
 
-def read_table(table: Table, reading: Reading) -> RawEvents:
+def read_table(table: SourceTable, reading: Reading) -> RawEvents:
     """The table's events, in the frame where the beams meet head-on with the electron along +z."""
     columns = Columns(table, reading.columns)
     state = reading.final_state

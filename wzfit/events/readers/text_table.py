@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wzfit.events.raw import refuse
-from wzfit.events.readers.columns import Table
+from wzfit.events.readers.source_table import SourceTable
 from wzfit.events.readers.text import lines
 from wzfit.events.readers.text_rows import Rows
 from wzfit.events.reading import Reading
@@ -26,7 +26,7 @@ _GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 
 @contextmanager
-def open_text(path: Path, reading: Reading) -> Iterator[Table]:
+def open_text(path: Path, reading: Reading) -> Iterator[SourceTable]:
     """The file as a table, up to ``reading.max_events`` rows."""
     import pandas as pd
 
@@ -39,7 +39,7 @@ def open_text(path: Path, reading: Reading) -> Iterator[Table]:
     if not chunks:
         raise ValueError("there are no events.")
     frame = pd.concat(chunks)
-    yield Table(rows.names, lambda name: _numbers(frame[rows.names.index(name)], name), rows.n_commented_out)
+    yield SourceTable(rows.names, lambda name: _numbers(frame[rows.names.index(name)], name), rows.n_commented_out)
 
 
 def _parse(rows: list[str], separator: str, n_columns: int, first: int) -> pd.DataFrame:
