@@ -60,6 +60,7 @@ def to_data(
             inside = shape.within(tuple(limits_of(pdf.space)[name] for name in pdf.naming.columns))
             selected[number] = dataset.select(inside.nominal.measurement, events, floating, uncalibrated)
     if has_density:
+        dataset.check_beams(events, [shape.nominal.measurement for shape in pdf.shapes])
         selected = {number: _explained(target, pdf, number, found) for number, found in selected.items()}
     skipped = sum((found.skipped for found in selected.values()), Counter(events.skipped))
     n_used = sum(map(len, selected.values()))
@@ -83,6 +84,7 @@ def to_data(
     plain = np.allclose(weights, 1, rtol=1e-9, atol=0)
     data = zfit.Data.from_numpy(obs=region, array=rows, weights=None if plain else weights, guarantee_limits=True)
     data.jet_settings, data.cautions = dataset.jet_settings(events, next(iter(selected.values()))), cautions
+    data.balance = next(filter(None, (found.balance for found in selected.values())), None)
     data.skipped, data.event_numbers = dict(+skipped), np.concatenate([found.index for found in selected.values()])
     return data
 

@@ -12,12 +12,13 @@ import numpy as np
 import tensorflow as tf
 import zfit
 
+from wzfit.analysis.analytic import JET_RESPONSE
 from wzfit.analysis.experiment import Origin
 from wzfit.analysis.fit import result_of
 from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term
 from wzfit.analysis.prediction import Component, Prediction
 from wzfit.analysis.result import FitResult
-from wzfit.model.dataset import NO_SOLUTION, Dataset, needs_calibration
+from wzfit.model.dataset import NO_SOLUTION, Dataset, depends_on_balance, needs_calibration, rules_out
 from wzfit.statistics.parameters import PHYSICS, Parameter
 from wzfit.zfit_bridge.data import OTHER_CHANNEL, four_fermion_pdfs
 from wzfit.zfit_bridge.shape import ZfitShape, set_values
@@ -155,15 +156,22 @@ def _term(model: Any, data: Any, theirs: list[Any], extended: bool) -> Term:
     weights = data.weights.numpy() if data.has_weights else np.ones(len(rows))
     numbers = getattr(data, "event_numbers", 1 + np.arange(len(rows)))
     skipped = Counter({reason: n for reason, n in getattr(data, "skipped", {}).items() if reason != OTHER_CHANNEL})
-    return Term(prediction, Dataset(rows, weights, numbers, skipped, bool(prediction.settings)))
+    real_jets, balance = bool(prediction.settings), getattr(data, "balance", None)
+    return Term(prediction, Dataset(rows, weights, numbers, skipped, real_jets, balance=balance))
 
 
 def _origins(terms: Sequence[AnyTerm], names: Sequence[str], cautions: Sequence[str]) -> list[Origin]:
     origins = []
     for name in dict.fromkeys(term.prediction.sample for term in terms):
         own = [term for term in terms if term.prediction.sample == name]
-        real = [term.prediction.model for term in own if isinstance(term, Term) and term.has_real_jets]
-        raw = any(needs_calibration(model.density().measurement, names) for model in real)
+        real = [
+            (term.prediction.model.density().measurement, term.data.balance)
+            for term in own
+            if isinstance(term, Term) and term.has_real_jets
+        ]
+        judged = [(m, balance) for m, balance in real if balance and depends_on_balance(m, names)]
+        raw = any(needs_calibration(m, names) for m, _ in real) or any(rules_out(b, m) for m, b in judged)
+        errors = {JET_RESPONSE: max(balance.mass_error for _, balance in judged)} if judged and not raw else {}
         n_read = sum(term.n_used + term.skipped.total() for term in own)
-        origins.append(Origin(name, n_read, cautions=cautions, needs_calibration=raw))
+        origins.append(Origin(name, n_read, cautions=cautions, needs_calibration=raw, systematics=errors))
     return origins
