@@ -2,6 +2,7 @@
 
     micromamba create -p ENV -c conda-forge delphes=3.5.1 pythia8=8.312
     python validation/delphes/make.py ENV ww.root --events 50000 --seed 1
+    python validation/delphes/make.py ENV showered.root --lhe events.lhe --seed 1
 
 The generator is compiled into the output's folder on first use.
 """
@@ -16,6 +17,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import uproot
+from les_houches import write_semileptonic
 from scipy import stats
 
 HERE = Path(__file__).parent
@@ -40,7 +42,7 @@ KEPT = {
 ENERGIES = 50  # Pythia's own beam spread distorts its ISR, so each sample is made of runs at fixed energies
 
 
-def settings(options):
+def settings(options, les_houches):
     bosons = {24: (options.m_w, options.gamma_w), 23: (91.1876, 2.4952)}
     return [
         *("Beams:idA = 11", "Beams:idB = -11", "PDF:lepton = on", "Random:setSeed = on", "Print:quiet = on"),
@@ -49,7 +51,7 @@ def settings(options):
             for pdg, (mass, width) in bosons.items()
         ),
         *("ParticleDecays:limitCylinder = on", "ParticleDecays:xyMax = 2250", "ParticleDecays:zMax = 2500"),
-        *PROCESSES[options.process],
+        *(["Beams:frameType = 4", f"Beams:LHEF = {les_houches}"] if options.lhe else PROCESSES[options.process]),
         *options.set,
     ]
 
@@ -112,7 +114,9 @@ def main():
     parser.add_argument("env", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--process", choices=PROCESSES, default="ww")
-    parser.add_argument("--events", type=int, required=True)
+    amount = parser.add_mutually_exclusive_group(required=True)
+    amount.add_argument("--events", type=int)
+    amount.add_argument("--lhe", type=Path, help="shower these CC03 events of wzfit.generate, without a beam spread")
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--sqrt-s", type=float, default=240.0)
     parser.add_argument("--beam-spread", type=float, default=0.00185, help="relative, of each beam")
@@ -129,15 +133,20 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, name) for name in ("card.tcl", "pythia.cmnd", "delphes.root")]
         files[0].write_text("\n".join(card) + "\n")
-        files[1].write_text("\n".join(settings(options)) + "\n")
+        les_houches = Path(scratch, "events.lhe")
+        if options.lhe:
+            options.events, options.beam_spread = write_semileptonic(options.lhe, les_houches, options.seed), 0.0
+        files[1].write_text("\n".join(settings(options, les_houches)) + "\n")
         command = [compiled(env, options.output.parent, variables), *files]
         done = subprocess.run(command, input="\n".join(runs(options)), text=True, env=variables, capture_output=True)
         if done.returncode:  # otherwise its errors are only FastJet's, about events with fewer particles than jets
             raise SystemExit(done.stdout + done.stderr)
-        shuffled = np.random.default_rng(options.seed).permutation(options.events)  # they come in order of energy
-        write(options.output, collections_of(files[2], kept), shuffled)
+        collections = collections_of(files[2], kept)
+        n_made = len(collections["Particle"])  # A Les Houches event that Pythia fails on is lost.
+        shuffled = np.random.default_rng(options.seed).permutation(n_made)  # They come in order of energy.
+        write(options.output, collections, shuffled)
     cross_sections = [float(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("cross-section")]
-    print(f"{options.output}: {np.mean(cross_sections):.4g} pb")
+    print(f"{options.output}: {n_made} of {options.events} events, {np.mean(cross_sections):.4g} pb")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ int main(int, char **arguments) {
     pythia.settings.mode("Random:seed", seed);
     pythia.settings.parm("Beams:eCM", sqrtS);
     if (!pythia.init()) return 1;
-    for (int attempt = 0; events > 0; ++attempt) {
+    for (int attempt = 0; events > 0 && !pythia.info.atEndOfFile(); ++attempt) {
       // Each event has its own seed, so samples that differ only in a later stage share their earlier stages.
       pythia.rndm.init(1 + (1000003LL * seed + attempt) % 899999999);
       const double boost = asymmetry * pythia.rndm.gauss();
