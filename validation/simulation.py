@@ -1,295 +1,289 @@
-"""The fit with simulation on Delphes events: its precision beside LEP's methods, its closure, pulls and time."""
+"""The fit with simulation on Delphes events: its precision, and what it does if the simulation is wrong."""
 
 from __future__ import annotations
 
 import argparse
-import json
-import sys
-import tempfile
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from unittest import mock
 
-from common import COUPLINGS, machine, table, write_page
-from timing import command
+from common import COUPLINGS, table, write_page
 
 # isort: split
+import awkward as ak
+import detector_changes as changes
 import numpy as np
-from simulation_precision import TRUTH, Mixture, baselines, errors, learned_scores
+from kinematic_summaries import METHODS, TRUTH, KinematicSummariser, tuned
 
 import wzfit
-from wzfit.analysis.errors import covariance_of
-from wzfit.model import dataset
-from wzfit.selection.category import concatenated
-from wzfit.simulation.matrix_element import W_PAIR, in_collision_frame
-from wzfit.simulation.summaries import Summariser
+from wzfit.analysis.errors import SIMULATION_SIZE
+from wzfit.selection.pieces import KeptPiece
+from wzfit.selection.variations import VARIATIONS
 from wzfit.statistics.minimum import minimise
 
-sys.path.append(str(Path(__file__).parent / "delphes"))
-from mix import mix
-
-KINDS = {"ℓνqq": ("e_nu_qq", "mu_nu_qq"), "four jets": ("four_jets",), "τνqq": ("tau_nu_qq",)}
-KINDS |= {"two leptons": ("two_leptons",)}
-PICOBARNS = {162.6: (4.94, 0.497, 143.8), 190: (16.36, 1.112, 92.6), 240: (16.36, 1.362, 52.15)}  # WW, ZZ, qq
-METHODS = ("equal masses", "two masses")
-N_EXPERIMENTS = 300
+CHANNELS = ("e_nu_qq", "mu_nu_qq", "tau_nu_qq", "four_jets")
+PICOBARNS = {190: (16.36, 1.112, 92.6), 240: (16.36, 1.362, 52.15)}  # WW, ZZ, qq
+PARAMETERS = ("m_w", "gamma_w", *COUPLINGS)
+DETECTOR = {
+    "jet energies +0.5%": (changes.jet_scale,),
+    "jet masses +2%": (changes.heavier_jets,),
+    "jet resolution +20%": (changes.jet_resolution,),
+    "lepton energies +0.1%": (changes.lepton_scale,),
+    "a tenth of the particles under 1 GeV lost": (changes.soft_loss,),
+}
+DETECTOR["all of these"] = tuple(change for (change,) in DETECTOR.values())
+UNDESCRIBED = {"a coarser calorimeter": (changes.coarse_calorimeter,), "a tilted jet scale": (changes.tilted_scale,)}
+HADRONISATION = {
+    "tune_3": "Tune:ee = 3",
+    "tune_5": "Tune:ee = 5",
+    "sk_1": "reconnection, SK I",
+    "gluon_move": "reconnection, gluon move",
+    "bose_einstein": "Bose-Einstein correlations",
+}
+# Each pseudo-experiment draws these from Gaussians of such widths. A smearing or a loss takes the absolute value.
+DRAWN = {"hadronic_energy_scale": 0.003, "endcap_hadronic_energy_scale": 0.003, "jet_mass_scale": 0.02}
+DRAWN |= {"electron_energy_scale": 0.002, "muon_energy_scale": 0.002, "soft_particle_loss": 0.07, "jet_smearing": 0.5}
+N_EXPERIMENTS, SHARE_OF_POOL, N_BLOCKS = 200, 0.05, 3
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("reference", type=Path, help="the folder of the reference samples' detector files")
-parser.add_argument("fresh", type=Path, help="that of the independent samples; the page lists them")
+parser.add_argument("fresh", type=Path, help="that of the particle-flow samples; the page lists them")
 FOLDERS = parser.parse_args()
 
 
-def paths(sqrt_s, signal=None):
-    if signal is None:
-        return [FOLDERS.reference / f"{process}_ecm{sqrt_s}.root" for process in ("ww", "zz", "qq")]
-    return [FOLDERS.fresh / f"{name}_{sqrt_s}.root" for name in (signal, "zz", "qq")]
+@cache
+def simulations(sqrt_s, source):
+    if source == "reference":
+        paths = [FOLDERS.reference / f"{process}_ecm{sqrt_s}.root" for process in ("ww", "zz", "qq")]
+    else:
+        paths = [FOLDERS.fresh / f"{name}.root" for name in ("simulation", "zz", "qq")]
+    selected = (changes.with_blocks(wzfit.select(path, sqrt_s=sqrt_s), lambda block: block) for path in paths)
+    described = zip(selected, PICOBARNS[sqrt_s], (TRUTH, None, None), ("signal", "zz", "qq"), strict=True)
+    return [wzfit.Simulation(events, pb, truth, name=name) for events, pb, truth, name in described]
 
 
 @cache
-def selected(path, sqrt_s):
-    return wzfit.select(path, sqrt_s=sqrt_s)
-
-
-def simulations(sqrt_s, signal=None):
-    """The reference samples, or with the name of a ``signal`` the independent ones."""
-    described = zip(paths(sqrt_s, signal), PICOBARNS[sqrt_s], (TRUTH, None, None), ("signal", "zz", "qq"), strict=True)
-    return [wzfit.Simulation(selected(path, sqrt_s), pb, truth, name=name) for path, pb, truth, name in described]
+def tunings(sqrt_s, source):
+    return {channel: tuned(simulations(sqrt_s, source), channel, sqrt_s) for channel in CHANNELS}
 
 
 @cache
-def learned(sqrt_s, *names, signal=None):
-    chosen = [simulations(sqrt_s, signal)[0], *simulations(sqrt_s)[1:]]
-    return wzfit.learn(chosen, names, sqrt_s=sqrt_s, tree_level=True)
+def learned(method, sqrt_s=240, source="fresh", names=("m_w",), controls=True):
+    def kinematic(request, _):
+        return KinematicSummariser(request.model, request.series, {}, {}, method, tunings(sqrt_s, source))
+
+    def learn():
+        return wzfit.learn(simulations(sqrt_s, source), names, sqrt_s=sqrt_s, tree_level=True, self_calibration=controls)
+
+    if method == "wzfit":
+        return learn()
+    with mock.patch("wzfit.simulation.learning._trained", kinematic):
+        return learn()
+
+
+def sample(data, known, controls=True, **options):
+    return wzfit.Sample(data, learned=known, self_calibration=controls, **options)
+
+
+def forecast(known, names=("m_w",), controls=True):
+    """The errors from the data's statistics and the calibration together."""
+    own = sample(None, known, controls, sqrt_s=known.sqrt_s, luminosity=1000)
+    found = wzfit.forecast(own, names, use_rate=False)
+    size = found.systematics[SIMULATION_SIZE].shifts
+    return {name: np.sqrt(found.total_errors[name] ** 2 - size[name] ** 2) for name in names}
+
+
+def precision_rows():
+    for sqrt_s, source, objects in (190, "reference", "jets"), (240, "reference", "jets"), (240, "fresh", "particles"):
+        cells = []
+        for method in (*METHODS, "wzfit"):
+            known = learned(method, sqrt_s, source)
+            cells += [f"{1e3 * forecast(known, controls=free)['m_w']:.1f}" for free in (False, True)]
+        yield sqrt_s, objects, *cells
 
 
 @cache
-def mixtures(sqrt_s, channel, *names):
-    return [Mixture.of(simulations(sqrt_s, signal), channel, names) for signal in (None, "nominal")]
+def backgrounds():
+    """The particles of those events that come near the selection."""
+    parts = []
+    for name in "zz_data", "qq_data":
+        particles = changes.particles_in(FOLDERS.fresh / f"{name}.root")
+        events = changes.selected(particles)
+        blocks = (piece.read() for piece in events.pieces)
+        parts.append(particles[np.concatenate([b.index[events.selection.sort(b).near] for b in blocks]) - 1])
+    return ak.concatenate(parts)
 
 
-def sandwiches(sqrt_s, channel, names, methods):
-    """By method, on the independent events."""
-    simulated, independent = mixtures(sqrt_s, channel, *names)
-    found = {"wzfit": independent.sandwich(learned_scores(learned(sqrt_s, *names), channel, independent.events))}
-    found["truth"] = independent.of_signal().sandwich(independent.scores[independent.is_signal])
-    if channel != "two_leptons":
-        found |= {name: x for name, (x, _) in baselines(methods, channel, sqrt_s, simulated, independent).items()}
+@cache
+def data(signal="nominal", changed=()):
+    particles = ak.concatenate([changes.particles_in(FOLDERS.fresh / f"{signal}.root"), backgrounds()])
+    particles = particles[np.random.default_rng(1).permutation(len(particles))]
+    of_particles = (change for change in changed if change is not changes.heavier_jets)
+    events = changes.selected(reduce(lambda own, change: change(own), of_particles, particles))
+    return changes.with_blocks(events, changes.heavier_jets if changes.heavier_jets in changed else lambda block: block)
+
+
+@cache
+def result(method, controls, signal="nominal", changed=()):
+    return wzfit.fit(sample(data(signal, changed), learned(method), controls))
+
+
+def shift_cells(signal="nominal", changed=()):
+    for method in (*METHODS, "wzfit"):
+        for controls in False, True:
+            new, old = result(method, controls, signal, changed), result(method, controls)
+            shift = 1e3 * (new.parameters["m_w"].value - old.parameters["m_w"].value)
+            yield f"{shift:+.0f}" + " ✗" * (not new.valid)
+
+
+def linear_fit(events, known, names):
+    """The likelihood, its nearest minimum, and the inverse of its curvature there."""
+    likelihood = wzfit.Analysis(sample(events, known), names).experiment.likelihood()
+    values = minimise(likelihood, likelihood.start).values
+    curvature = sum(term.information(values) for term in likelihood.terms) + likelihood.constraints.precision
+    return likelihood, values, np.linalg.inv(curvature)
+
+
+@cache
+def influences(signal="nominal", changed=()):
+    """How far each event moves the fitted M_W, by its number in the file."""
+    (likelihood, values, inverse), known = nominal_fit(), learned("wzfit")
+    found, by_channel = np.zeros(data().n_read + 1), known.rows(data(signal, changed))
+    for term, (channel, template) in zip(likelihood.terms, known.channels.items(), strict=True):
+        rows, _, numbers = by_channel[channel]
+        own = template.binning.statistics(rows) @ (inverse @ term.gradient_by_moment(values))[0]
+        found[numbers] = own - own.mean()
     return found
 
 
-def summed(parts, method):
-    own = [part[method] for part in parts if method in part]
-    return errors(sum(own), alone=True) if own else np.full(1, np.nan)
+@cache
+def nominal_fit():
+    return linear_fit(data(), learned("wzfit"), ("m_w",))
 
 
-def mass_rows():
-    for sqrt_s in (190, 240):
-        parts = {kind: [sandwiches(sqrt_s, c, ("m_w",), METHODS) for c in channels] for kind, channels in KINDS.items()}
-        parts["**all**"] = [part for own in parts.values() for part in own]
-        for kind, own in parts.items():
-            equal, two, ours, truth = (1e3 * summed(own, method)[0] for method in (*METHODS, "wzfit", "truth"))
-            cells = f"{equal:.1f}", f"{two:.1f}", f"**{ours:.1f}**", f"{ours / two:.2f}", f"{truth:.1f}"
-            yield sqrt_s, kind, *(cell.replace("nan", "") for cell in cells)
+def shift_rows():
+    cases = {label: ("nominal", changed) for label, changed in (DETECTOR | UNDESCRIBED).items()}
+    for label, case in (cases | {label: (name, ()) for name, label in HADRONISATION.items()}).items():
+        *others, ours = shift_cells(*case)
+        noise = 1e3 * np.linalg.norm(influences(*case) - influences())
+        yield label, *others, f"**{ours}**", f"{noise:.0f}", f"{result('wzfit', True, *case).goodness.p_value:.1g}"
 
 
-def score_rows(sqrt_s=190):
-    """The best linear combination of the learned score with the matrix element's."""
-    for channel, state in (("mu_nu_qq", "mu- vm~ j j"), ("four_jets", "j j j j")):
-        mixture = mixtures(sqrt_s, channel, "m_w")[1]
-        events, own = mixture.events, learned_scores(learned(sqrt_s, "m_w"), channel, mixture.events)
-        names = [*["lep"] * events.leptons.shape[1], *(f"jet{k + 1}" for k in range(events.jets.shape[1]))]
-        momenta = np.concatenate([events.leptons, events.jets], axis=1)
-        momenta[events.charges.sum(axis=1) > 0, :, 1:] *= -1  # the CP image has a negative lepton
-        columns = {
-            f"{n}_{x}": momenta[:, i, k] for i, n in enumerate(names) for k, x in enumerate(["e", "px", "py", "pz"])
-        }
-        read = wzfit.read(columns, sqrt_s=sqrt_s, final_state=state, trust=["sqrt_s"])
-        density = wzfit.Model(state, sqrt_s, diagrams="CC03", tree_level=True, accuracy=0.25, **TRUTH).density(["m_w"])
-        data, score = dataset.select(density.measurement, read, (), uncalibrated=True), np.zeros_like(own)
-        score[data.index - 1] = density.scores(density.event_table(data.rows, (0, 0)), np.array([TRUTH["m_w"]]))
-        found = []
-        for basis in (score, own, np.hstack([own, score])):
-            centred = basis - np.average(basis, axis=0, weights=mixture.weights)
-            response, variance = ((mixture.weights * centred.T) @ other for other in (mixture.scores[:, 0], centred))
-            found.append(f"{1e3 / np.sqrt(response @ np.linalg.solve(variance, response)):.1f}")
-        yield channel, *found
+def closure_sentence():
+    found = result("wzfit", True)
+    m_w = found.parameters["m_w"]
+    return (
+        f"The unchanged data give M_W {1e3 * (m_w.value - TRUTH['m_w']):+.0f} MeV from the truth, with a statistical "
+        f"error of {1e3 * m_w.error:.0f} and a total one of {1e3 * m_w.total_error:.0f}, and p = "
+        f"{found.goodness.p_value:.2g}."
+    )
+
+
+def other_parameter_rows():
+    known = learned("wzfit", names=PARAMETERS)
+    _, nominal, inverse = linear_fit(data(), known, PARAMETERS)
+    errors = np.sqrt(np.diag(inverse) * data_luminosity() / 1000)
+    for label, changed in DETECTOR.items():
+        shifts = (linear_fit(data("nominal", changed), known, PARAMETERS)[1] - nominal) / errors
+        yield label, *(f"{shift:+.2f}" for shift in shifts[: len(PARAMETERS)])
+
+
+def data_luminosity():
+    return len(changes.particles_in(FOLDERS.fresh / "nominal.root")) / PICOBARNS[240][0]
 
 
 def coupling_rows():
-    channels = [channel for own in KINDS.values() for channel in own]
-    for sqrt_s in (190, 240):
-        parts = [sandwiches(sqrt_s, channel, tuple(COUPLINGS), ["angle"]) for channel in channels]
-        blind = without_matrix_element(sqrt_s, channels)
-        for name, angle, ours, truth, alone in zip(
-            COUPLINGS, *(summed(parts, method) for method in ("angle", "wzfit", "truth")), blind, strict=True
-        ):
-            cells = f"{angle:.4f}", f"**{ours:.4f}**", f"{ours / angle:.2f}", f"{ours / truth:.2f}", f"{alone:.4f}"
-            yield sqrt_s, name, *cells
+    known = learned("wzfit", names=PARAMETERS)
+    for name in COUPLINGS:
+        yield name, *(f"{forecast(known, (name,), controls)[name]:.4f}" for controls in (False, True))
 
 
-def without_matrix_element(sqrt_s, channels):
-    def inputs(self, events, real=Summariser._inputs):
-        x = real(self, events)
-        x.features[..., -1] = 0
-        return x._replace(guides=0 * x.guides)
-
-    with mock.patch.object(Summariser, "_inputs", inputs):
-        blind = learned.__wrapped__(sqrt_s, *COUPLINGS)
-        own = {channel: mixtures(sqrt_s, channel, *COUPLINGS)[1] for channel in channels}
-        return errors(sum(m.sandwich(learned_scores(blind, c, m.events)) for c, m in own.items()), alone=True)
-
-
-def data_of(sqrt_s, signal, luminosity, kept=None):
-    """The first independent events of each process. ``kept`` says which of the signal's stay, in place of that."""
-    parts = []
-    for simulation in simulations(sqrt_s, signal):
-        first = np.arange(simulation.files.n_read) < luminosity * simulation.cross_section
-        chosen = kept if kept is not None and simulation.is_signal else first
-        parts.append({name: own[chosen[own.index - 1]] for name, own in simulation.files.categories.items()})
-    categories = {name: concatenated([part[name] for part in parts]) for name in parts[0]}
-    return replace(simulation.files, categories=categories)
-
-
-def with_couplings(couplings, largest=2.5):
-    """Accept and reject the independent W pairs by their squared amplitudes. Also gives the luminosity that is left."""
-    truth = selected(paths(240, "nominal")[0], 240).truth
-    fermions = in_collision_frame(truth.momenta)
-    beams = fermions[..., :1].sum(axis=1, keepdims=True) / 2 * np.array([[1, 0, 0, 1], [1, 0, 0, -1]])
-    momenta = np.concatenate([beams, fermions], axis=1)
-    new, old = (
-        wzfit.squared_amplitude(W_PAIR, momenta, diagrams="CC03", couplings=given, **TRUTH) for given in (couplings, {})
-    )
-    kept = np.random.default_rng(1).random(len(new)) * largest < new / old
-    assert np.maximum(new / old - largest, 0).mean() < 1e-3
-    return kept, len(new) / largest / PICOBARNS[240][0]
-
-
-def closure_rows():
-    names, anomalous = ("m_w", "gamma_w", *COUPLINGS), {"dg1z": 0.04, "dkappa_gamma": -0.06, "lambda_gamma": -0.03}
-    kept, thinned = with_couplings(anomalous)
-    changed = [
-        ("300 MeV lighter", "light", 1520, {"m_w": 80.058}, None),
-        ("300 MeV heavier", "heavy", 1520, {"m_w": 80.658}, None),
-        ("wider", "wide", 1520, {"m_w": 80.349, "gamma_w": 2.399}, None),
-    ]
-    nominal = [("as simulated", "nominal", 3660, {}, None), ("anomalous", "nominal", thinned, anomalous, kept)]
-    for simulated, studies in ((None, nominal + changed), ("nominal", changed)):
-        for label, signal, luminosity, changes, chosen in studies:
-            known = learned(240, *names, signal=simulated)
-            result = wzfit.fit(wzfit.Sample(data_of(240, signal, luminosity, chosen), learned=known), names)
-            label += ", with `nominal_240` as the simulated signal" * bool(simulated)
-            yield label, f"{luminosity:,.0f}", *closure_cells(result, TRUTH | changes, names)
-    for sqrt_s, luminosity, counted in (
-        (240, 3660, False),
-        (190, 2400, False),
-        (162.6, 500, False),
-        (162.6, 500, True),
-    ):
-        data = data_of(sqrt_s, "nominal", luminosity)
-        sample = wzfit.Sample(data, learned=learned(sqrt_s, "m_w"), luminosity=luminosity if counted else None)
-        label = f"{sqrt_s} GeV, M_W alone" + ", with the rate" * counted
-        yield label, f"{luminosity:,}", *closure_cells(wzfit.fit(sample), TRUTH, names)
-
-
-def closure_cells(result, truth, names):
-    for name in names:
-        fitted, factor, digits = result.parameters.get(name), *((1e3, 0) if name in TRUTH else (1, 3))
-        miss = fitted and factor * (fitted.value - truth.get(name, 0.0))
-        if fitted and name in COUPLINGS:
-            pieces = np.subtract(fitted.regions[95], truth.get(name, 0.0))
-            yield f"{miss:+.3f} in " + " ∪ ".join(f"[{lower:+.3f}, {upper:+.3f}]" for lower, upper in pieces)
-        else:
-            yield f"{miss:+.{digits}f} ± {factor * fitted.total_error:.{digits}f}" if fitted else ""
-    yield f"{result.goodness.p_value:.2g}" if result.valid else result.status
+def miscalibrated(block, values, random):
+    for name, value in values.items():
+        variation = VARIATIONS[name]
+        block = replace(variation, step=abs(value) if variation.one_sided else value).vary(block, 1, random).block
+    return block
 
 
 def pull_rows():
-    for sqrt_s, luminosity in ((190, 2400), (240, 3660)):
-        sample = wzfit.Sample(data_of(sqrt_s, "nominal", luminosity), learned=learned(sqrt_s, "m_w"))
-        experiment, random, pulls = wzfit.Analysis(sample).experiment, np.random.default_rng(1), []
-        numbers = [random.integers(N_EXPERIMENTS, size=len(data)) for data in experiment.datasets]
-        for k in range(N_EXPERIMENTS):
-            own = [data.part(number == k) for data, number in zip(experiment.datasets, numbers, strict=True)]
-            likelihood = replace(experiment, datasets=own).likelihood()
-            best = minimise(likelihood, likelihood.start)
-            if best.status == "ok":
-                pulls.append((best.values[0] - TRUTH["m_w"]) / np.sqrt(covariance_of(likelihood, best)[0, 0]))
-        mean, width, error = np.mean(pulls), np.std(pulls, ddof=1), np.std(pulls) / np.sqrt(len(pulls))
-        size = sum(map(len, numbers)) / N_EXPERIMENTS
-        yield sqrt_s, len(pulls), f"{size:.0f}", f"{mean:+.2f} ± {error:.2f}", f"{width:.2f} ± {error / np.sqrt(2):.2f}"
-
-
-def time_rows():
-    with tempfile.TemporaryDirectory() as folder:
-        counts = {path: round(1000 * pb) for path, pb in zip(paths(240, "nominal"), PICOBARNS[240], strict=True)}
-        mix(Path(folder, "data.root"), counts)
-        lines = ["tree_level = true", "[[sample]]", 'files = "data.root"', "sqrt_s = 240", 'learned = "learned.json"']
-        for path, pb in zip(paths(240), PICOBARNS[240], strict=True):
-            lines += ["[[sample.simulation]]", f"files = {json.dumps(str(path.resolve()))}", f"cross_section = {pb}"]
-            lines += ["truth = { m_w = 80.358, gamma_w = 2.0843 }" if "ww" in path.name else "uncertainty = 0.05"]
-        Path(folder, "analysis.toml").write_text("\n".join(lines), encoding="utf-8")
-        for label in ("selection, learning and fit", "again, with the learned file"):
-            output, seconds, memory = command("-m", "wzfit", "fit", Path(folder, "analysis.toml"), "--json")
-            m_w = json.loads(output)["parameters"]["m_w"]
-            fitted = f"{m_w['value']:.4f} ± {m_w['error']:.4f} (stat.), {m_w['total_error']:.4f} in all"
-            yield label, f"{seconds:.0f}", f"{memory:.1f}", fitted
+    random, pool, pulls, p_values = np.random.default_rng(1), data(), [], []
+    centre = result("wzfit", True).parameters["m_w"].value
+    blocks = [piece.read() for piece in pool.pieces]
+    for _ in range(N_EXPERIMENTS):
+        values = {name: random.normal(0, width) for name, width in DRAWN.items()}
+        some = [blocks[i] for i in random.choice(len(blocks), N_BLOCKS, replace=False)]  # The data are shuffled.
+        share = SHARE_OF_POOL * len(blocks) / N_BLOCKS
+        own = (miscalibrated(block[random.random(len(block)) < share], values, random) for block in some)
+        found = wzfit.fit(sample(replace(pool, pieces=tuple(map(KeptPiece, own))), learned("wzfit")))
+        p_values.append(found.goodness.p_value)
+        if found.valid:
+            m_w = found.parameters["m_w"]
+            calibration = [own.shifts["m_w"] for name, own in found.systematics.items() if name in VARIATIONS]
+            error = np.linalg.norm([m_w.error, *calibration]) * np.sqrt(1 - SHARE_OF_POOL)
+            pulls.append((m_w.value - centre) / error)
+    width = np.std(pulls, ddof=1)
+    error = width / np.sqrt(len(pulls))
+    cells = f"{np.mean(pulls):+.2f} ± {error:.2f}", f"{width:.2f} ± {error / np.sqrt(2):.2f}"
+    yield f"{len(pulls)} of {N_EXPERIMENTS}", *cells, f"{np.mean(np.less(p_values, 0.05)):.1%}", f"{min(p_values):.1g}"
 
 
 def sections():
+    both = [f"{method}, {kind}" for method in (*METHODS, "wzfit") for kind in ("exact", "free")]
     yield """
-The simulation is the reference samples of Pythia 8.312 and Delphes 3.5.1 with the IDEA detector: 20,000 and
-30,000 W pairs at 190 and 240 GeV and 5,000 at 162.6 GeV, with quark pairs and ZZ. Everything is measured on
-independent events, which `validation/delphes/make.py` made with the seeds 2001 to 2016:
+All events are from Pythia 8.312 and Delphes 3.5.1 with the IDEA detector, and all fits have quark pairs and ZZ as
+backgrounds. The reference samples hold ready-made jets, with 20,000 and 30,000 W pairs at 190 and 240 GeV. The others
+hold particle-flow objects at 240 GeV, and come from `validation/delphes/make.py --particle-flow`:
 
-| in FRESH | events |
-|---|---|
-| `nominal_240`, `zz_240`, `qq_240` | 60,000, 5,000, 191,000 |
-| `nominal_190`, `zz_190`, `qq_190` | 40,000, 2,700, 226,000 |
-| `nominal_162.6`, `zz_162.6`, `qq_162.6` | 10,000, 1,000, 72,000 |
-| `light_240`, `heavy_240`, `wide_240` | 25,000 each, with `--m-w 80.085`, `--m-w 80.685` and `--gamma-w 2.4` |
+| in FRESH | events | seeds | `--set` |
+|---|---|---|---|
+| `simulation`, `qq`, `zz` | 40,000, 40,000, 3,000 | 3002 to 3004 | |
+| `nominal`, `qq_data`, `zz_data` | 40,000, 127,500, 3,330 | 3001, 3005, 3006 | |
+| `tune_3`, `tune_5` | 40,000 | 3001 | `Tune:ee=3` or `5` |
+| `sk_1`, `gluon_move` | 40,000 | 3001 | `ColourReconnection:` `reconnect=on`, `forceResonance=on`, `mode=3` or `2` |
+| `bose_einstein` | 40,000 | 3001 | `HadronLevel:BoseEinstein=on` |
 
-## The mass
+The control summaries were chosen on these particle-flow signal samples, so the shifts below are not a blind test.
 
-The statistical error in MeV for 1 fb⁻¹, backgrounds included, after the default selection. An estimator that sets Σψ to
-its expectation has the error √(Var ψ/N)/Cov(ψ, t), where t is the score of the true fermions. That is measured here for
-every method, to about 1% in the sums.
+The two kinematic fits have the jets' resolutions, the cut on χ² and the rule for pairing that are best on the
+simulation, out of 75 to 150. The regression of the true score on their fitted mass or masses takes the place of wzfit's
+networks, and all else is the same. *Exact* takes the simulation as exact, as the plain methods do. *Free* has all the
+default nuisance parameters, and the control summaries that measure them.
 
-The kinematic fits have the jets' resolutions, the cut on χ² and the rule for pairing that are best on the simulation,
-out of 75 to 150. Their ψ is the regression of t on the fitted mass or masses, which is what an ideal template fit of
-them reaches. They do not use two leptons. "Truth" has the true fermions of the selected signal, and no background.
+## The error on the mass
+
+This is the forecast in MeV for 1 fb⁻¹ without the rate, from the data's statistics and the calibration together. The
+simulation's size and the theory add to it. The simulations' own noise leaves each figure uncertain by about 2%.
 """
-    yield table(["√s", "channel", *METHODS, "wzfit", "over two masses", "truth"], mass_rows())
+    yield table(["√s", "source", *both], precision_rows())
+    yield f"""
+## If the simulation is wrong
+
+The data are 2.44 fb⁻¹ at 240 GeV. {closure_sentence()}
+
+The table has the shift of M_W in MeV when the same events are changed. ✗ marks a fit that is not valid. The last two
+columns are the noise of wzfit's shift, and its goodness of fit. The detector changes act on the particles before they
+are clustered, except for the jets' masses, and use none of wzfit's variations. The coarser calorimeter moves neutral
+particles to the middle of cells of 0.1 in η and φ, and the tilted scale is 1 + 0.01 cos θ. From there on, no parameter
+describes the change, and the fit was given no alternative simulation.
+"""
+    yield table(["change", *both, "noise", "p"], shift_rows())
+    yield f"""
+## Pulls
+
+Each pseudo-experiment draws {SHARE_OF_POOL:.0%} of those data, and its own miscalibration from Gaussians of these widths:
+{", ".join(f"`{name}` {width}" for name, width in DRAWN.items())}.
+The pull is the distance of M_W from the fit of all the unchanged data, over the error from statistics and calibration.
+"""
+    yield table(["valid", "mean", "width", "p < 0.05", "least p"], pull_rows())
     yield """
-The score of the integrated matrix element, in set 1a or 2, adds next to nothing to what is learned, so the mass does
-without it. At 190 GeV:
-"""
-    yield table(["channel", "that score", "learned", "both"], score_rows())
-    yield """
-## The couplings
+## The width and the couplings
 
-The same, for each coupling with the others fixed, in all channels and without the rate. "Angle" is a fit of ten bins of
-the W's production angle from the tuned two-mass fit. The last column is learned without the matrix element at the
-fitted momenta.
+These are the shifts with all five parameters floating, in units of their errors for 1 fb⁻¹.
 """
-    columns = ["√s", "coupling", "angle", "wzfit", "over angle", "over truth", "without matrix element"]
-    yield table(columns, coupling_rows())
-    yield """
-## Closure
-
-The fitted minus the true value, in MeV for mass and width, at 240 GeV unless a row says otherwise. The errors include
-the simulation's size. The rows share that simulation and the backgrounds, so they are correlated. The anomalous
-sample has Δg1z = 0.04, Δκγ = −0.06 and λ = −0.03, and is the first, thinned by its squared amplitudes.
-Without the rate, the couplings have a second solution near Δκγ = 0.3, so each is given with its 95% interval.
-With the reference W pairs as the signal, M_W and Δκγ are both high by about 2.6 errors. Neither is with the other
-simulated signal, which points to a fluctuation of that sample and not to the method.
-"""
-    yield table(["data", "pb⁻¹", "m_w", "gamma_w", *COUPLINGS, "goodness of fit"], closure_rows())
-    yield f"## Pulls\n\nOf M_W, with the independent events dealt at random into {N_EXPERIMENTS} experiments."
-    yield table(["√s", "valid fits", "events in each", "mean", "width"], pull_rows())
-    yield f"## Time\n\n`wzfit fit analysis.toml` for 1 fb⁻¹ at 240 GeV, which is 69,872 events, on {machine()}."
-    yield table(["run", "seconds", "GB", "M_W, for 80.358"], time_rows())
+    yield table(["change", *PARAMETERS], other_parameter_rows())
+    yield "This is the error of each coupling alone for 1 fb⁻¹, with the jets' charges and without the rate."
+    yield table(["coupling", "exact", "free"], coupling_rows())
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wzfit.backend.arrays import Array, sqrt
+from wzfit.simulation.equal_energy import HADRONIC_SCALE
 from wzfit.simulation.series import Series, joined, outer, stacked
 
 MOST_STEPS = 20  # A nuisance parameter may move this far, which is several times its default constraint.
@@ -20,12 +21,14 @@ _DIFFERENCE = 1e-5
 class Nuisance(NamedTuple):
     """A parameter whose effect was simulated one ``step`` from its ``nominal`` value.
 
-    ``prior`` is its default Gaussian constraint, or None if it varies only when a user asks for that.
+    ``prior`` is its default Gaussian constraint, or None if it varies only when a user asks for that. One
+    step of it stands for ``scale_steps`` steps of the hadronic scale, and for what was simulated at equal energy.
     """
 
     nominal: float
     step: float
     prior: float | None
+    scale_steps: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +68,12 @@ class Basis:
         return found
 
     def steps(self, parameters: Mapping[str, Array]) -> list[Array]:
-        """How many steps each variation lies from its nominal value."""
-        return [(parameters[name] - own.nominal) / own.step for name, own in self.variations.items()]
+        """How many steps each variation lies from its nominal value. The hadronic scale takes the net change."""
+        steps = {name: (parameters[name] - own.nominal) / own.step for name, own in self.variations.items()}
+        for name, own in self.variations.items():
+            if own.scale_steps:
+                steps[HADRONIC_SCALE] = steps[HADRONIC_SCALE] + own.scale_steps * steps[name]
+        return list(steps.values())
 
     def functions(self, parameters: Mapping[str, Array], terms: Callable[[Mapping[str, Array]], Array]) -> Array:
         """For each source its factor times (terms, x, x²), and then the α's."""

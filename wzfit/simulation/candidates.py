@@ -27,7 +27,7 @@ _PEAK = 80.4  # GeV; it need only be near the W's mass
 _TAU_MISSING_MASS = 30.0  # GeV; with more, a lepton may well come from a tau
 
 _QUARK_CHARGES = np.array([-1, -2, 2, 1]) / 3  # These are of d and ū from the W⁻, then of u and d̄ from the W⁺.
-_CHARGE_POWER = 4.5  # A jet's charge has the mean a q for a quark of charge q, and the variance σ². This is a/σ².
+_CHARGE_POWER = 5.5  # A jet's charge has the mean a q for a quark of charge q, and the variance σ². This is a/σ².
 
 
 class Candidates(NamedTuple):

@@ -20,6 +20,7 @@ from wzfit.selection.variations import Variation
 from wzfit.simulation.alternatives import Side, difference_of
 from wzfit.simulation.basis import Nuisance
 from wzfit.simulation.contents import ChannelContents, Contents
+from wzfit.simulation.equal_energy import AtEqualEnergy, at_equal_energy
 from wzfit.simulation.examples import Examples, check_parts_differ
 from wzfit.simulation.learned import Learned, check_alike, read_learned
 from wzfit.simulation.observables import Observables
@@ -131,7 +132,7 @@ def _learn(request: Request) -> Learned:
     ranges, summariser = reweighting_ranges(signal), _trained(request, by_channel)
     channels = {name: Observables.of(summariser, own, request.self_calibration) for name, own in by_channel.items()}
     blocks = [block for s, own in examples.items() if not s.alternative for block in own.blocks]
-    variations = [own for own in request.variations if any(map(own.applies, blocks))]
+    variations = at_equal_energy([own for own in request.variations if any(map(own.applies, blocks))], first[0])
     if idle := {*request.names, *(own.name for own in request.own_variations)} - {
         *ranges,
         *(v.name for v in variations),
@@ -260,7 +261,8 @@ def _channel(observables: Observables, sums: Mapping[Simulation, SimulationSums]
 def _nuisance(variation: Variation, sqrt_s: float) -> Nuisance:
     """The collision energy is varied by a factor, but its parameter is in GeV."""
     unit = sqrt_s if variation.name == "sqrt_s" else 1.0
-    return Nuisance(unit * variation.nominal, unit * variation.step, variation.prior)
+    scale_steps = variation.scale_steps if isinstance(variation, AtEqualEnergy) else 0.0
+    return Nuisance(unit * variation.nominal, unit * variation.step, variation.prior, scale_steps)
 
 
 def _uncertainties(request: Request) -> dict[str, float | None]:

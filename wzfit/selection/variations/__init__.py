@@ -37,7 +37,7 @@ _ALL = (
     BeamSmearing("beam_smearing", 0.0, 1.0, 2.0, one_sided=True),
     ParticleScale("charged_energy_scale", 1.0, 0.005, 0.02, kind="charged"),
     ParticleScale("neutral_energy_scale", 1.0, 0.005, 0.02, kind="neutral"),
-    SoftParticleLoss("soft_particle_loss", 0.0, 0.1, 0.2),
+    SoftParticleLoss("soft_particle_loss", 0.0, 0.1, 0.2, one_sided=True),
     JetWidth("jet_width", 0.0, 0.05, 0.2),
     Multiplicity("multiplicity", 0.0, 0.05, 0.2),
     CollisionEnergy("sqrt_s", 1.0, 0.001, None),

@@ -35,7 +35,7 @@ class Variation(ABC):
         nominal: its value in the simulation as it is, which is 1 for a scale and 0 for an addition.
         step: how far it is moved to find its effect.
         prior: the width of its default Gaussian constraint. With None, it varies only when asked.
-        one_sided: true for a smearing, which can be added to a simulation but not taken out of it.
+        one_sided: true for a smearing or a loss, which can be added to a simulation but not taken out of it.
     """
 
     name: str

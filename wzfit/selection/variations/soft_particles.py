@@ -22,28 +22,32 @@ SOFT_ENERGY_PER_TRACK = 0.42  # GeV, of the charged and neutral soft particles, 
 SOFT_VELOCITY = 0.8  # their momentum along the jet over their energy
 SOFT_TRACK_SHARE = 0.3
 TYPICAL_TRACKS = 9.0  # in a jet
+SOFT_PARTICLE_ENERGY = 0.435  # GeV, the mean of one particle
+SOFT_ENERGY_SPREAD = 0.63  # the rms of that energy over its mean
 
 
 @dataclass(frozen=True)
 class SoftParticleLoss(Variation):
-    """Removes a share of each jet's soft four-momentum, and a binomial number of its soft tracks.
+    """Each soft particle is lost with the same probability.
 
-    A negative share adds as much.
+    So a jet loses that share of its soft four-momentum on average, and the loss also worsens its resolution.
     """
 
     def applies(self, block: Block) -> bool:
         return has_jets(block)
 
     def vary(self, block: Block, side: int, random: np.random.Generator) -> Varied:
-        objects, share = block.objects, side * self.step
-        if "soft" in objects.two_jets.fields:
-            two, four = soft_part(objects.two_jets), soft_part(objects.four_jets)
-            lighter = shifted(block, two_jets=-share * two, four_jets=-share * four).objects
+        objects, share = block.objects, self.step
+        two = _with_losses(objects.two_jets, objects.two_jets, share, side, random)
+        four = _with_losses(objects.four_jets, objects.hadrons_of_four_jets, share, side, random)
+        block = replace(block, objects=replace(objects, two_jets=two, four_jets=four))
+        if "soft" in two.fields:
+            block = shifted(block, two_jets=-share * soft_part(two), four_jets=-share * soft_part(four))
         else:
-            lighter = change_jets(block, lambda jets: -share * soft_part(jets)).objects
-        two_jets = _without_tracks(lighter.two_jets, lighter.two_jets, share, random)
-        four_jets = _without_tracks(lighter.four_jets, lighter.hadrons_of_four_jets, share, random)
-        thinned = replace(lighter, two_jets=two_jets, four_jets=_without_flow(four_jets, share, random))
+            block = change_jets(block, lambda jets: -share * soft_part(jets))
+        objects = change_jets(block, lambda jets: -jets.fields.get("fluctuation", 0 * jets.momenta)).objects
+        four = _without_flow(_without_tracks(objects.four_jets), share, random)
+        thinned = replace(objects, two_jets=_without_tracks(objects.two_jets), four_jets=four)
         return Varied(replace(block, objects=thinned))
 
 
@@ -67,22 +71,40 @@ def _tracks(jets: Particles) -> np.ndarray:
     return np.nan_to_num(jets.get("tracks", TYPICAL_TRACKS), nan=TYPICAL_TRACKS)
 
 
-def _without_tracks(jets: Particles, hadrons: Particles, share: float, random: np.random.Generator) -> Particles:
-    """``hadrons`` are the same jets without their isolated leptons, which are never lost."""
-    if "tracks" not in jets.fields:
-        return jets
+def _with_losses(
+    jets: Particles, hadrons: Particles, share: float, side: int, random: np.random.Generator
+) -> Particles:
+    """Draw each jet's ``lost_tracks``, and the ``fluctuation`` of its lost four-momentum about the mean.
+
+    ``hadrons`` are the same jets without their isolated leptons, which are never lost.
+    """
+    soft = soft_part(hadrons)
     if "soft_tracks" in jets.fields:
-        lost = random.binomial(jets.fields["soft_tracks"].astype(int), abs(share))
+        tracks, chance = jets.fields["soft_tracks"].astype(int), np.full(len(soft), share)
     else:
-        tracks = _tracks(hadrons)
-        soft_share = SOFT_TRACK_SHARE * ratio(_soft_energy(hadrons), SOFT_ENERGY_PER_TRACK * tracks)
-        lost = random.binomial(tracks.astype(int), abs(share) * soft_share)
-    return jets.with_fields(tracks=jets.fields["tracks"] - np.sign(share) * lost)
+        tracks = _tracks(hadrons).astype(int)
+        chance = share * SOFT_TRACK_SHARE * ratio(soft[:, 0], SOFT_ENERGY_PER_TRACK * _tracks(hadrons))
+    lost, noise = random.binomial(tracks, chance), side * random.normal(size=soft.shape)
+    # These variances count particles. The lost tracks explain a part of the fluctuation, and the rest is Gaussian.
+    variance = share * (1 - share) * soft[:, 0] / SOFT_PARTICLE_ENERGY
+    unexplained = (variance * (1 + SOFT_ENERGY_SPREAD**2) - tracks * chance * (1 - chance)).clip(0)
+    velocity = soft[:, 1:] * ratio(np.ones(len(soft)), soft[:, 0])[:, None]
+    energy = lost - tracks * chance + np.sqrt(unexplained) * noise[:, 0]
+    scatter = np.sqrt(variance * (1 + SOFT_ENERGY_SPREAD**2) * (1 - np.sum(velocity**2, axis=1)).clip(0) / 3)
+    fluctuation = four_vector(energy, energy[:, None] * velocity + scatter[:, None] * noise[:, 1:])
+    return jets.with_fields(lost_tracks=lost, fluctuation=SOFT_PARTICLE_ENERGY * fluctuation)
+
+
+def _without_tracks(jets: Particles) -> Particles:
+    fields = {name: values for name, values in jets.fields.items() if name not in ("lost_tracks", "fluctuation")}
+    if "tracks" in fields:
+        fields["tracks"] = fields["tracks"] - jets.fields["lost_tracks"]
+    return replace(jets, fields=fields)
 
 
 def _without_flow(jets: Particles, share: float, random: np.random.Generator) -> Particles:
     """Thin out the particles between four jets. Each of an event's jets holds the same counts."""
     if "between" not in jets.fields:
         return jets
-    lost = random.binomial(jets.fields["soft_between"][::4], abs(share)).repeat(4, axis=0)
-    return jets.with_fields(between=jets.fields["between"] - np.sign(share) * lost)
+    lost = random.binomial(jets.fields["soft_between"][::4], share).repeat(4, axis=0)
+    return jets.with_fields(between=jets.fields["between"] - lost)

@@ -1,4 +1,4 @@
-"""LEP's methods on selected events: kinematic fits for the mass, and the W's production angle for the couplings.
+"""LEP's methods on selected events: kinematic fits for the mass.
 
 Each gives basis functions of what it measures. The best estimator that these allow is the regression of the true scores
 on them, which is what a reweighted template in the same quantities approaches.
@@ -16,7 +16,6 @@ from wzfit.events.kinematics import mass
 from wzfit.simulation import kinematic_fit as fits
 
 PEAK, HALF_WIDTH = 80.36, 1.04
-ANGLE_BINS = 10  # as LEP's published distributions
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,6 @@ class Fits:
         covariance = resolution.covariance(objects)
         if events.leptons.shape[1]:
             covariance[:, 2] = fits.LEPTON.covariance(objects[:, 2])
-        self.charges = events.charges.sum(axis=1)
         four_jets = not events.leptons.shape[1]
         first = fits.conserved(total) if four_jets else fits.one_neutrino(total)
         pairs = PAIRINGS[:, :2] if four_jets else [[0, 1]]
@@ -55,10 +53,10 @@ class Fits:
 
     @staticmethod
     def _read(results, pairs, total):
-        """For each pairing: both masses, the χ², and the cosine of the first W."""
+        """For each pairing: both masses and the χ²."""
         bosons = [p[:, pair].sum(axis=1) for (p, _), pair in zip(results, pairs, strict=True)]
         columns = zip(bosons, results, strict=True)
-        return np.array([[mass(w), mass(total - w), chi2, fits.direction(w)[:, 2]] for w, (_, chi2) in columns])
+        return np.array([[mass(w), mass(total - w), chi2] for w, (_, chi2) in columns])
 
     def _free_the_lepton(self, jets, covariance, total):
         """A tau's energy is unknown. That leaves the jets' mass and their recoil mass, or one constraint."""
@@ -66,7 +64,7 @@ class Fits:
         self.equal = self._read([fits.fitted(jets, covariance, [fits.equal_masses(total, [0, 1])])], [[0, 1]], total)
 
     def chosen(self, method, tuning):
-        """The four rows of ``_read`` for the chosen pairing."""
+        """The three rows of ``_read`` for the chosen pairing."""
         if tuning.pairing == "peaks":
             badness = np.log1p(((self.two[:, :2] - PEAK) / (3 * HALF_WIDTH)) ** 2).sum(axis=1)
         else:
@@ -75,19 +73,13 @@ class Fits:
         return np.take_along_axis(fit, badness.argmin(axis=0)[None, None], axis=0)[0]
 
     def basis(self, method, tuning, largest_chi2):
-        first, second, chi2, cosine = self.chosen(method, tuning)
+        first, second, chi2 = self.chosen(method, tuning)
         if method == "equal masses":
             columns = _peaks(first, (1.5, 3, 8))
-        elif method == "two masses":
+        else:
             products = itertools.product(_peaks(first), _peaks(second))
             rotated = itertools.product(_peaks((first + second) / 2), _peaks(PEAK + (first - second) / 2))
             columns = [a * b for a, b in (*products, *rotated)]
-        else:
-            # Without a charge only |cos θ| is known. Events far from the peaks are less pure, and have other bins.
-            cosine = np.where(self.charges == 0, np.abs(cosine), self.charges * cosine)
-            far = np.abs(first - PEAK) + np.abs(second - PEAK) > 20
-            bins = np.minimum((cosine + 1) / 2 * ANGLE_BINS, ANGLE_BINS - 1).astype(int)
-            columns = np.eye(4 * ANGLE_BINS)[bins + ANGLE_BINS * (2 * far + (self.charges == 0))].T
         return np.transpose(columns) * (chi2 <= largest_chi2)[:, None]
 
 
@@ -97,7 +89,7 @@ def _peaks(masses, widths=(2, 6)):
     return [np.ones(len(masses)), *(1 / (1 + x * x)), *(x / (1 + x * x))]
 
 
-def regressed(basis, scores, weights, rows):
-    """The coefficients of the scores' regression on a basis, from some of the events."""
-    b, w = np.column_stack([basis[rows], np.ones(len(basis))[rows]]), weights[rows, None]
-    return np.linalg.solve(b.T @ (w * b) + 0.3 * w.mean() * np.eye(b.shape[1]), b.T @ (w * scores[rows]))
+def regressed(basis, scores, weights):
+    """The coefficients of the scores' regression on a basis and a constant."""
+    b, w = np.column_stack([basis, np.ones(len(basis))]), weights[:, None]
+    return np.linalg.solve(b.T @ (w * b) + 0.3 * w.mean() * np.eye(b.shape[1]), b.T @ (w * scores))
