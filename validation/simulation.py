@@ -69,12 +69,12 @@ def tunings(sqrt_s, source):
 
 
 @cache
-def learned(method, sqrt_s=240, source="fresh", names=("m_w",), controls=True):
+def learned(method, sqrt_s=240, source="fresh", names=("m_w",)):
     def kinematic(request, _):
         return KinematicSummariser(request.model, request.series, {}, {}, method, tunings(sqrt_s, source))
 
     def learn():
-        return wzfit.learn(simulations(sqrt_s, source), names, sqrt_s=sqrt_s, tree_level=True, self_calibration=controls)
+        return wzfit.learn(simulations(sqrt_s, source), names, sqrt_s=sqrt_s, tree_level=True)
 
     if method == "wzfit":
         return learn()
@@ -271,7 +271,7 @@ describes the change, and the fit was given no alternative simulation.
     yield f"""
 ## Pulls
 
-Each pseudo-experiment draws {SHARE_OF_POOL:.0%} of those data, and its own miscalibration from Gaussians of these widths:
+Each pseudo-experiment draws {SHARE_OF_POOL:.0%} of those data, and its own miscalibration from Gaussians of widths
 {", ".join(f"`{name}` {width}" for name, width in DRAWN.items())}.
 The pull is the distance of M_W from the fit of all the unchanged data, over the error from statistics and calibration.
 """

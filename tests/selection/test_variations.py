@@ -112,19 +112,29 @@ def test_the_model_of_soft_particles_has_their_effect(flow):
     has_four = is_read_as_four_jets(flow)
 
     def effect(block):
-        up, down = (vary("soft_particle_loss", block, side).block.objects for side in (1, -1))
-        masses = [np.where(has_four[:, None], *(mass(padded(o, n)) for n in COLLECTIONS[:1:-1])) for o in (up, down)]
-        return (up.visible - down.visible)[:, 0].sum(), (masses[0] - masses[1]).sum()
+        half = replace(VARIATIONS["soft_particle_loss"], step=0.5)
+        both = block.objects, half.vary(block, 1, np.random.default_rng(1)).block.objects
+        masses = [np.where(has_four[:, None], *(mass(padded(o, n)) for n in COLLECTIONS[:1:-1])) for o in both]
+        return (both[0].visible - both[1].visible)[:, 0].sum(), (masses[0] - masses[1]).sum()
 
     assert effect(modelled) == pytest.approx(effect(flow), rel=0.15)
     assert (mass(bare[1].momenta - soft_part(bare[1])) <= mass(bare[1].momenta) + 1e-6).all()
+
+
+def test_a_loss_of_soft_particles_scatters_as_if_each_were_drawn(flow, particles):
+    random, has_jets = np.random.default_rng(1), flow.objects.four_jets.counts > 0
+    lost = (particles.momenta[:, 0] < 1) & (random.random(len(particles.event)) < 0.3)
+    drawn = flow.objects.visible - objects_of({"particles": particles[~lost]}).visible
+    varied = replace(VARIATIONS["soft_particle_loss"], step=0.3).vary(flow, 1, random).block.objects
+    found = flow.objects.visible - varied.visible
+    np.testing.assert_allclose(found[has_jets].std(axis=0), drawn[has_jets].std(axis=0), rtol=0.2)
 
 
 def test_three_tenths_of_the_tracks_can_be_lost(ready):
     before = ready.objects.four_jets.fields["tracks"].sum()
     for side in 1, -1:
         after = vary("soft_particle_loss", ready, side).block.objects.four_jets.fields["tracks"]
-        assert after.sum() / before - 1 == pytest.approx(-0.03 * side, rel=0.15)
+        assert after.sum() / before - 1 == pytest.approx(-0.03, rel=0.15)
         assert after.min() >= 0
 
 

@@ -18,7 +18,8 @@ from wzfit.statistics.parameters import Parameter
 class ComponentDraft:
     """See ``Component``. ``nominal`` has a value for each of the shape's names.
 
-    ``own_parameters`` are those that it brings along, by its own names for them. One of them may be the ``factor`` on its yield.
+    ``own_parameters`` are those that it brings along, by its own names for them. One of them may be the ``factor`` on
+    its yield.
     """
 
     name: str

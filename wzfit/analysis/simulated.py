@@ -197,7 +197,7 @@ def _check_serves(learned: Learned, sample: Sample, options: Mapping[str, Any]) 
 def _default_parameters(
     learned: Learned, sample: Sample, varied: Sequence[str], values: Mapping[str, float], suffix: str
 ) -> dict[str, Parameter]:
-    """The nuisance parameters that the user has not named. Cross-sections and alternatives are common to all samples."""
+    """The nuisance parameters that the user has not named. All samples share cross-sections and alternatives."""
     left_out = {*varied, *covered_by(varied)}
     if sample.options.learning.self_calibration is False:
         left_out |= set(VARIATIONS)

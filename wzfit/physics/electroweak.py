@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from wzfit.backend.arrays import Array
+if TYPE_CHECKING:
+    from wzfit.backend.arrays import Array
 
 # The PDG quotes masses and widths for a running width. These are in our fixed-width convention.
 M_W = 80.3692 - 0.0270  # PDG 2024

@@ -33,8 +33,8 @@ _CHARGE_POWER = 5.5  # A jet's charge has the mean a q for a quark of charge q, 
 class Candidates(NamedTuple):
     """Three candidates for each of n events.
 
-    ``features`` has an (n, 3) array by name. ``masses`` is (n, 3, 4, 2): four estimates of the two W masses. ``fermions``
-    is (n, 3, orders, 4, 4): the fitted momenta in each order that cannot be told apart, as ``Truth`` orders them.
+    ``features`` has an (n, 3) array by name. ``masses`` is (n, 3, 4, 2): four estimates of the two W masses.
+    ``fermions`` is (n, 3, orders, 4, 4): the fitted momenta, as in ``Truth``, in each order that cannot be told apart.
     ``order_weights`` is (n, 3, orders): how well the jets' charges suit each order, or 1 if they are not known.
     """
 

@@ -151,8 +151,9 @@ class Learned:
         for name, simulated in self.contents.keys.items():
             if shared := int(np.isin(keys, simulated).sum()):
                 raise ValueError(
-                    f"At least {shared:,} of the data's events are also in the simulation {name!r}. Data cannot be their "
-                    "own simulation: the fit would return its truth. Use independent events, or split the sample in two."
+                    f"At least {shared:,} of the data's events are also in the simulation {name!r}. Data cannot be "
+                    "their own simulation: the fit would return its truth. Use independent events, or split the sample "
+                    "in two."
                 )
         found = pipeline.find(block, selected, pipeline.fold_keys(block, selected))
         events = {

@@ -38,7 +38,7 @@ _SMOOTH_ORDERS = (5, 3)  # for the rate without its propagators
 
 @dataclass(frozen=True)
 class Physics:
-    """The models of a signal sample and of the data, and that of the first signal sample, which is the ``reference``."""
+    """The models of a signal sample and of the data, and as the ``reference`` that of the first signal sample."""
 
     generated: Model
     data: Model
@@ -48,7 +48,7 @@ class Physics:
     def of(
         cls, truth: Mapping[str, Any], sqrt_s: float, options: Mapping[str, Any], reference: Model | None = None
     ) -> Physics:
-        """Unless ``truth`` says otherwise, a sample is unpolarised, at tree level, with a fixed width and no couplings."""
+        """Unless ``truth`` says otherwise, a sample has no polarisation, loops, running width or couplings."""
         for where, given in ("a simulation's truth", truth), ("a fit with simulation", options):
             if unknown := [name for name in given if name not in PHYSICS_OPTIONS]:
                 allowed = ", ".join(name for name in PHYSICS_OPTIONS if name not in COUPLING_NAMES)

@@ -18,7 +18,7 @@ from wzfit.output.plot.style import as_result, observable_label, panels, text
 
 
 class Comparison(NamedTuple):
-    """One panel: the data's Σw and Σw² in each bin, and the prediction of each component with the variance of their sum."""
+    """One panel: the data's Σw and Σw² in each bin, and each component's prediction with their sum's variance."""
 
     label: str
     edges: np.ndarray
