@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from wzfit.backend.batches import alone
 from wzfit.events.reading import how_to_trust
-from wzfit.selection import Block, Category, Piece, Truth
+from wzfit.selection import Block, Category, Piece, Truth, map_blocks
 from wzfit.selection.category import concatenated
 from wzfit.selection.pieces import KeptPiece
 from wzfit.simulation.matrix_element import is_w_pair
@@ -43,10 +44,16 @@ class Examples:
             if sum(block.n_read for block in blocks.values()) < _EVENTS_READ:
                 blocks[i] = pieces[i].read()
                 pieces[i] = KeptPiece(blocks[i])
-        kept = [blocks[i] for i in sorted(blocks)]
+        without_repeats = map_blocks("Reading events", lambda block: block, [pieces[i] for i in sorted(blocks)])
+        kept: list[Block] = alone(list, without_repeats)
         weight = sum(block.sum_of_weights for block in kept)
         if simulation.sum_of_weights:
             weight = simulation.sum_of_weights / kept[0].weight_unit * len(kept) / len(pieces)
+        elif all(block.is_flat and block.generated_per_weight == 1 for block in kept):
+            raise ValueError(
+                "it is a table of selected events, which does not show how many its selection removed. Give "
+                "sum_of_weights, of all the events that were generated for its cross_section."
+            )
         elif np.isnan(weight):
             raise ValueError("it is a skim of weighted events. Give sum_of_weights, of all that were generated.")
         elif not weight > 0:
