@@ -143,7 +143,7 @@ class Learned:
         self.check_selection(selection, block.level, block.sqrt_s, "The data")
         pipeline = Pipeline(selection, self.contents.summariser, {n: c.observables for n, c in self.channels.items()})
         selected = selection.sort(block)
-        skipped = block.skipped + selected.cut_flow.skipped
+        skipped = Counter(selected.cut_flow.skipped)
         for name, events in selected.channels.items():
             if name not in self.channels and len(events):
                 skipped[f"in {name}, which has only {self.left_out.get(name, 0)} simulated signal events"] = len(events)

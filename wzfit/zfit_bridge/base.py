@@ -22,4 +22,5 @@ class BasePDF(zfit.pdf.BasePDF):
     def _extend(self, expected: Callable[[Mapping[str, Any]], tf.Tensor], **factors: Any) -> None:
         """With a yield that depends on this PDF's own parameters, and on ``factors``."""
         params = {**self.params, **{name: zfit.param.convert_to_parameter(x) for name, x in factors.items()}}
-        self._set_yield(zfit.ComposedParameter(f"{self.name}_yield_{id(self):x}", expected, params=params))
+        name = f"{self.name}_yield_{id(self):x}"
+        self._set_yield(zfit.ComposedParameter(name, expected, params=params, unpack_params=False))

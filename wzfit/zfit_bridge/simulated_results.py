@@ -30,7 +30,7 @@ def simulated_term(pdf: TemplatePDF, data: Any, theirs: list[Any], extended: boo
     component = Component("signal", template, links, offsets, scale, factors)
     settings = {"summary": "simulated"}
     prediction = Prediction(
-        pdf.sample, pdf.channel, template.model, (component,), 1.0 if has_luminosity else None, settings
+        pdf.sample_name, pdf.channel, template.model, (component,), 1.0 if has_luminosity else None, settings
     )
     rows = data.to_pandas()[list(template.limits)].to_numpy()
     weights = data.weights.numpy() if data.has_weights else np.ones(len(rows))

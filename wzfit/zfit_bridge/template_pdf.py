@@ -38,7 +38,7 @@ class TemplatePDF(BasePDF):
         params = {key: value for key, value in values.items() if isinstance(value, ZfitParameter)}
         fixed = {key: float(value) for key, value in values.items() if key not in params}
         self.template = learned if isinstance(learned, Template) else learned.templates(list(params), fixed)[channel]
-        self.channel, self.sample = channel, sample or f"{self.template.model.sqrt_s:g} GeV"
+        self.channel, self.sample_name = channel, sample or f"{self.template.model.sqrt_s:g} GeV"
         self.luminosity = None if luminosity is None else zfit.param.convert_to_parameter(luminosity)
         self._arguments = {"values": params, "luminosity": luminosity, "norm": norm, "name": name, "sample": sample}
         for key, value in params.items():
