@@ -14,7 +14,7 @@ from wzfit.simulation import kinematic_fit as fits
 from wzfit.simulation.binning import CENTRES, Binning
 from wzfit.simulation.matrix_element import in_collision_frame, pair_masses
 from wzfit.simulation.posterior import Gaussians
-from wzfit.simulation.reweighting import LEAST_SHARE, Physics, Reweighting, borne_ranges, effective_events
+from wzfit.simulation.reweighting import LEAST_SHARE, EventWeights, Physics, effective_events, reweighting_ranges
 from wzfit.simulation.series import Series
 
 TRUTH = {"m_w": 80.358, "gamma_w": 2.0843}
@@ -28,7 +28,7 @@ def pythia():
 
 def reweighting(selected, names, truth=TRUTH, **options):
     physics = Physics.of(truth, 240.0, {"tree_level": True} | options)
-    return Reweighting(physics, Series(names, physics.centre(names)), selected.truth, selected.weights)
+    return EventWeights(physics, Series(names, physics.centre(names)), selected.truth, selected.weights)
 
 
 def test_the_collision_frame_keeps_the_masses_and_undoes_a_boost(pythia):
@@ -83,12 +83,28 @@ def test_a_sample_is_reweighted_from_its_own_order_to_the_datas(pythia):
     assert reweighting(pythia, ("m_w",), TRUTH | with_loops, **with_loops).weights() == pytest.approx(1, abs=1e-3)
 
 
+def test_a_truth_inherits_neither_the_convention_nor_the_polarisations_of_the_data():
+    of_data = {"width_convention": "running", "polarisation_electron": -0.8, "polarisation_positron": 0.3, "dg1z": 0.1}
+    generated = Physics.of(TRUTH, 240.0, of_data).generated
+    assert (generated.width_convention, generated.tree_level, generated.couplings) == ("fixed", True, {})
+    assert (generated.polarisation_electron, generated.polarisation_positron) == (0, 0)
+    assert Physics.of(TRUTH, 240.0, of_data).centre(["m_w"]) == pytest.approx([80.385], abs=2e-4)
+
+
+def test_a_cross_section_goes_as_one_over_s_if_all_masses_grow_with_the_energy(pythia):
+    """This follows from the dimensions alone."""
+    inputs, factor = TRUTH | {"m_z": 91.1876, "gamma_z": 2.4952, "g_f": 1.16638e-5}, 1.01
+    larger = {name: value * factor ** (-2 if name == "g_f" else 1) for name, value in inputs.items()}
+    weights = reweighting(pythia, ("dg1z",), inputs, **larger).stretched(np.full(2000, factor))
+    assert weights == pytest.approx(factor**-2, rel=1e-4)
+
+
 def test_the_range_ends_where_the_weights_spread_too_far(pythia):
     weights = reweighting(pythia, ("dg1z",))
-    for end in borne_ranges([weights])["dg1z"]:
+    for end in reweighting_ranges([weights])["dg1z"]:
         assert effective_events(weights.weights(dg1z=end)) == pytest.approx(LEAST_SHARE * 2000, rel=1e-2)
     with pytest.raises(ValueError, match="statistical power"):
-        borne_ranges([reweighting(pythia, ("dg1z",), m_w=78.0)])
+        reweighting_ranges([reweighting(pythia, ("dg1z",), m_w=78.0)])
 
 
 @pytest.mark.parametrize("category", ["four_jets", "mu_nu_qq"])
@@ -141,9 +157,9 @@ def test_observables_are_uncorrelated_and_a_tilt_has_the_mean_that_is_asked():
     random = np.random.default_rng(1)
     scores = random.standard_t(5, (5000, 3)) @ random.normal(size=(3, 3))
     summaries = np.column_stack([random.random(5000), scores])
-    binning = Binning.of(summaries, np.ones(5000), np.ones(5000, bool))
+    binning = Binning.of(summaries, np.ones(5000), np.ones(5000, bool), 3)
     rows = binning.rows(summaries)
     for c in 0.5, 1.5, 2.5:
         assert np.cov(rows[rows[:, 0] == c, 1:].T) == pytest.approx(np.eye(3), abs=0.1)
     means = random.uniform(-1.5, 1.5, (3, 3))
-    assert binning.tilted(means) @ CENTRES == pytest.approx(means, abs=1e-9)
+    assert binning.probabilities(binning.tilts(means)) @ CENTRES == pytest.approx(means, abs=1e-9)

@@ -1,0 +1,163 @@
+"""The data measure how their detector differs from the simulation, or else the fit is not valid."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from simulated_samples import (
+    M_W,
+    TRUTH,
+    WW,
+    block_of,
+    distorted,
+    in_the_folds_of,
+    only,
+    selected,
+    subset,
+    taking_its_own_events,
+    times,
+    weighted,
+)
+
+import wzfit
+from wzfit import Sample, Simulation
+
+CUTS = only("mu_nu_qq", "four_jets")
+
+
+@pytest.fixture(scope="module")
+def ww():
+    return block_of(WW)
+
+
+@pytest.fixture(scope="module")
+def learned(ww):
+    simulation = Simulation(selected(ww, cuts=CUTS), 16.36, TRUTH)
+    found = wzfit.learn([simulation], sqrt_s=240, tree_level=True, nuisances=["lepton_energy_scale"])
+    return taking_its_own_events(found)
+
+
+@pytest.fixture(scope="module")
+def fit(ww, learned):
+    """Fits distorted copies of the simulated events, so that every shift comes from the distortion."""
+
+    def fitted(*blocks, uncertainties=None, **options):
+        samples = [
+            Sample(selected(block, cuts=CUTS), name=name, learned=learned, **options)
+            for name, block in zip("ab", blocks, strict=False)
+        ]
+        with in_the_folds_of(ww, learned, CUTS):
+            return wzfit.fit(samples, uncertainties=uncertainties)
+
+    return fitted
+
+
+def heavier(jets):
+    momenta = jets.momenta.copy()
+    mass_squared = momenta[:, 0] ** 2 - np.square(momenta[:, 1:]).sum(axis=1)
+    momenta[:, 0] = np.sqrt(momenta[:, 0] ** 2 + (1.02**2 - 1) * mass_squared.clip(0))
+    return momenta
+
+
+def higher_jets(block, factor=1.005):
+    return distorted(block, jets=times(factor), photons=times(factor))
+
+
+def higher_muons(block):
+    return distorted(block, leptons=lambda own: np.where(own.fields["pdg"] == 13, 1.004, 1)[:, None] * own.momenta)
+
+
+def assert_found(result, **truth):
+    assert result.valid
+    assert result.parameters["m_w"].value == pytest.approx(M_W, abs=0.010)
+    for name, value in truth.items():
+        fitted = result.parameters[name]
+        assert fitted.value == pytest.approx(value, abs=0.5 * fitted.total_error), name
+        assert abs(value - 1) > 2 * fitted.total_error, name
+
+
+def test_a_jet_scale_and_jet_masses_are_found_and_the_mass_stays(ww, fit):
+    result = fit(higher_jets(distorted(ww, jets=heavier)))
+    assert_found(result, hadronic_energy_scale=1.005, jet_mass_scale=1.02)
+    assert not result.cautions
+
+
+def test_taken_as_exact_the_simulation_gives_a_shifted_mass(ww, fit):
+    result = fit(distorted(ww, jets=heavier), self_calibration=False)
+    assert list(result.parameters) == ["m_w"]
+    assert result.parameters["m_w"].value > M_W + 0.04
+    assert "taken as exact" in result.cautions[0]
+
+
+def test_a_muon_scale_is_found(ww, fit):
+    assert_found(fit(higher_muons(ww)), muon_energy_scale=1.004)
+
+
+def test_a_common_lepton_scale_takes_the_place_of_the_separate_ones(ww, fit):
+    result = fit(higher_muons(ww), uncertainties={"lepton_energy_scale": 0.01})
+    assert_found(result, lepton_energy_scale=1.004)
+    assert "muon_energy_scale" not in result.parameters
+
+
+def test_a_users_uncertainty_replaces_the_default(learned):
+    sample = Sample(sqrt_s=240, luminosity=600, learned=learned)
+    usual, known = (wzfit.forecast(sample, uncertainties=own) for own in (None, {"jet_mass_scale": 1e-4}))
+    exact = wzfit.forecast(sample.changed(self_calibration=False))
+    assert known.total_errors["jet_mass_scale"] == pytest.approx(1e-4, rel=0.01)
+    assert exact.total_errors["m_w"] < known.total_errors["m_w"] < usual.total_errors["m_w"]
+
+
+def test_each_sample_has_its_own_calibration(ww, fit):
+    even, odd = (subset(ww, ww.index % 2 == k) for k in (0, 1))
+    before, after = fit(even, odd), fit(higher_jets(even), higher_jets(odd, 0.995))
+    shifts = {name: own.value - before.parameters[name].value for name, own in after.parameters.items()}
+    assert after.valid
+    assert shifts["hadronic_energy_scale[a]"] == pytest.approx(0.005, abs=0.0005)
+    assert shifts["hadronic_energy_scale[b]"] == pytest.approx(-0.005, abs=0.0005)
+    assert shifts["m_w"] == pytest.approx(0, abs=0.010)
+
+
+def test_a_loss_that_no_parameter_describes_is_not_valid_and_is_named(ww, fit):
+    """Most events with a lepton in the central region are lost."""
+    leptons = ww.objects.leptons
+    first = leptons.padded(leptons.momenta, 1)[:, 0]
+    result = fit(subset(ww, (np.abs(first[:, 3]) >= 0.5 * first[:, 0]) | (ww.index % 10 == 0)), final_state="mu_nu_qq")
+    assert not result.valid
+    assert "cos" in result.goodness.worst
+    assert f"worst in {result.goodness.worst}" in result.status
+
+
+def test_a_scale_far_beyond_what_was_simulated_is_not_valid(ww, fit):
+    assert not fit(higher_jets(ww, 1.06)).valid
+
+
+def test_toys_draw_their_own_calibration_and_have_unit_pulls(learned):
+    sample = Sample(sqrt_s=240, luminosity=300, learned=learned)
+    study = wzfit.toys(sample, n_toys=60, seed=1)
+    pulls = study.pulls["m_w"]
+    assert study.n_failed == 0
+    assert pulls["mean"] == pytest.approx(0, abs=3 / 60**0.5)
+    assert pulls["width"] == pytest.approx(1, abs=3 / 120**0.5)
+
+
+def test_a_users_variations_are_found_like_the_others():
+    """One is a function that scales the leptons, and the other a pair of weight columns."""
+    block, cuts = block_of(WW, 0, 4), only("mu_nu_qq")
+    block = replace(block, columns={"more": np.full(len(block), 1.2), "less": np.full(len(block), 0.8)})
+    variations = [
+        wzfit.Variation("muon_gain", lambda own, x: distorted(own, leptons=times(1 + x)), uncertainty=0.004),
+        wzfit.Variation("trigger", up="more", down="less"),
+    ]
+    options = {"sqrt_s": 240, "tree_level": True, "self_calibration": False, "nuisances": ["lepton_energy_scale"]}
+    learned = wzfit.learn([Simulation(selected(block, cuts=cuts), 16.36, TRUTH)], variations=variations, **options)
+    assert learned.constraints == {"muon_gain": 0.004, "trigger": 1.0}
+    ours, theirs = (
+        learned.templates([name])["mu_nu_qq"].moments(np.array([value]))[0]
+        for name, value in (("lepton_energy_scale", 1.002), ("muon_gain", 0.002))
+    )
+    nominal = learned.templates([])["mu_nu_qq"].moments(np.zeros(0))[0]
+    assert np.linalg.norm(theirs - ours) < 0.3 * np.linalg.norm(ours - nominal)
+    data = selected(weighted(block, 1.2), cuts=cuts)
+    result = wzfit.fit(Sample(data, luminosity=2500 / 16.36, learned=taking_its_own_events(learned)))
+    # The count measures the parameter to 1.2/(0.2 √n), and its constraint pulls it towards 0.
+    assert result.parameters["trigger"].value == pytest.approx(1 / (1 + 36 / result.n_used), abs=0.03)
