@@ -81,9 +81,20 @@ def _(result, **_):
     assert found.value == pytest.approx(80.204, abs=3 * found.total_error)
 
 
-@checks("delphes_to_mass")
+@checks("bdt_to_mass")
 def _(result, **_):
     assert_ours_finds(result, m_w=80.658)
+    assert result.parameters["m_w"].error < 0.2
+    assert result.n_used + sum(result.skipped.values()) == result.n_read
+    assert Path("control_plots.png").exists()
+    assert len((FOLDER / "bdt_to_mass.py").read_text(encoding="utf-8").splitlines()) < 40
+
+
+@checks("delphes_to_mass")
+def _(result, recovered, **_):
+    assert_ours_finds(result, m_w=80.658, hadronic_energy_scale=1)
+    assert_ours_finds(recovered, m_w=80.658, hadronic_energy_scale=1.01)
+    assert recovered.parameters["hadronic_energy_scale"].total_error < 0.002
     assert Path("delphes_to_mass.html").read_text(encoding="utf-8").count("data:image/png") == 8
 
 

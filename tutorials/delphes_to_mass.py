@@ -1,9 +1,12 @@
 """From a Delphes file to M_W in all channels, with a simulation. delphes_to_mass.toml says the same to the command.
 
-The data are 60 pb⁻¹ of W pairs, ZZ and quark pairs at 240 GeV, made with M_W = 80.658 GeV.
+The data are 60 pb⁻¹ of W pairs, ZZ and quark pairs at 240 GeV, made with M_W = 80.658 GeV. The second fit spoils
+their calibration, and finds that out from the same events.
 """
 
 from pathlib import Path
+
+import uproot
 
 import wzfit
 
@@ -27,3 +30,16 @@ sample = wzfit.Sample(
 result = wzfit.fit(sample)
 print(result)
 wzfit.report(result, "delphes_to_mass.html", overwrite=True)
+
+# Now let the detector measure all jets and photons 1% too high, and do not tell the simulation.
+with uproot.open(here / "data/delphes_240.root") as file:
+    branches = file["Delphes"].arrays(how=dict)
+for name in branches:
+    if name.startswith(("Jet", "Photon")) and name.endswith((".PT", ".Mass", ".E")):
+        branches[name] = 1.01 * branches[name]
+spoiled = wzfit.Sample(branches, sqrt_s=240, luminosity=60, learned="learned.json")
+
+recovered = wzfit.fit(spoiled)
+for name in "hadronic_energy_scale", "m_w":
+    print(f"{name}: {result.parameters[name].value:.4f} before, and now {recovered.parameters[name]}")
+print("With the simulation taken as exact:", wzfit.fit(spoiled, self_calibration=False).status)
