@@ -74,6 +74,12 @@ def _(fitted, chi2, predicted, **_):
         assert value == pytest.approx(published, abs=2 * error)
 
 
+@checks("smeft_forecast")
+def _(errors, **_):
+    assert errors["FCC-ee"]["C_Hu"] == pytest.approx(0.01)  # Only the prior knows of it.
+    assert 0.002 < errors["FCC-ee"]["C_W"] < errors["ILC"]["C_W"] < 0.01  # SMEFiT's matrices give 0.0024 with no other.
+
+
 @checks("ntuple_to_mass")
 def _(result, **_):
     found = result.calibrated

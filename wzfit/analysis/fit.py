@@ -13,6 +13,7 @@ from wzfit.analysis import errors
 from wzfit.analysis.analysis import Analysis
 from wzfit.analysis.errors import Shift
 from wzfit.analysis.experiment import Origin
+from wzfit.analysis.flat_directions import naming_flat_directions, with_prior, without_flat_directions
 from wzfit.analysis.goodness import Goodness, tests_against_model
 from wzfit.analysis.likelihood import AnyTerm, Likelihood
 from wzfit.analysis.parts import PartFit, Parts
@@ -24,6 +25,7 @@ from wzfit.model.model import Model
 from wzfit.model.settings import settings_of
 from wzfit.physics.electroweak import to_running_width
 from wzfit.statistics.objective import Minimum
+from wzfit.statistics.prior import Prior
 from wzfit.statistics.profile import Profile
 
 
@@ -40,6 +42,7 @@ def fit(
     floating: str | Sequence[str] | None = None,
     *,
     uncertainties: Mapping[str, float] | None = None,
+    prior: Prior | None = None,
     calibration: Line | None = None,
     checks: bool = True,
     **options: Any,
@@ -50,6 +53,7 @@ def fit(
         events: what ``wzfit.read`` gave, a ``Sample``, a list of those, or an ``Analysis``.
         floating: the parameters to measure; "m_w" unless an analysis says otherwise. An option gives a start.
         uncertainties: Gaussian errors by name, each of which makes a nuisance parameter; see ``Analysis``.
+        prior: a Gaussian constraint with a covariance, on parameters that float.
         calibration: a line from ``calibrate``, which adds the calibrated mass.
         checks: test the goodness of fit, without which a valid result says less.
         options: those of ``Model``, and for plain events also those of ``Sample``, such as ``luminosity``.
@@ -61,10 +65,11 @@ def fit(
     (True, 80.2)
     """
     analysis = Analysis.of(events, floating, uncertainties, **options | ({"uncalibrated": True} if calibration else {}))
-    experiment = analysis.experiment
+    experiment, flat = without_flat_directions(with_prior(analysis.experiment, prior))
     if calibration:
         calibration.check(experiment.predictions, analysis.floating)
     result = result_of(experiment.likelihood(), experiment.origins, checks and not calibration)
+    result = naming_flat_directions(result, flat)
     return calibration.apply(result, checks) if calibration else result
 
 

@@ -130,6 +130,7 @@ class FitResult:
     needs_calibration: bool = False  # This is so for the raw value of real jets that bias it.
     errors_without_nuisances: Mapping[str, float] = field(default_factory=dict)  # These are the statistical ones.
     live_profile: Profile[Likelihood] | None = None
+    flat_directions: Sequence[Mapping[str, float]] = ()  # These steps in the couplings change nothing.
 
     @property
     def status(self) -> str:
@@ -245,6 +246,7 @@ class FitResult:
             "needs_calibration": self.needs_calibration,
             "errors_without_nuisances": dict(self.errors_without_nuisances),
             "impacts": self.impacts,
+            "flat_directions": list(self.flat_directions),
             "notes": list(self.notes),
             "cautions": list(self.cautions),
         }
@@ -334,6 +336,7 @@ def _from_content(**content: Any) -> FitResult:
         ],
         compatibility={kind: Compatibility(**test) for kind, test in content["compatibility"].items()},
         goodness=content["goodness_of_fit"] and Goodness(**content["goodness_of_fit"]),
+        flat_directions=content.get("flat_directions", ()),
         notes=content["notes"],
         cautions=content["cautions"],
         needs_calibration=content["needs_calibration"],

@@ -20,7 +20,6 @@ from wzfit.integrate.importance import ImportanceMap
 from wzfit.integrate.lattice import MOST_COPIES
 from wzfit.integrate.placement import Collider, Placement
 from wzfit.integrate.rule import Rule, at_energy, shifts_of
-from wzfit.physics.amplitude import monomials
 from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Grid, tabulate
 from wzfit.variables.observable import Kind
@@ -116,7 +115,7 @@ class _Integral:
         self._rows, self._shifts = np.transpose(unscaled), shifts_of(part.variables, observables, seed)
         self._scales = np.reshape(factor / len(part.assignments) * jacobian, (-1, 1))
 
-        n_rows, depth = len(self._rows), len(monomials(len(part.process.free_couplings)))
+        n_rows, depth = len(self._rows), len(part.process.monomials)
         self._shape = len(pairings), len(events), len(grid.masses), depth
         self._sums, self._controls = np.zeros((n_rows, *self._shape[2:])), np.zeros((n_rows, 2, len(grid.masses)))
         self._copies, self._variances = np.ones(n_rows), np.zeros(n_rows)

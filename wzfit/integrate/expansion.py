@@ -11,7 +11,6 @@ import tensorflow as tf
 from numpy.polynomial import chebyshev
 
 from wzfit.backend.arrays import Array, arccos, cos, is_tensor, log
-from wzfit.physics.amplitude import monomials
 from wzfit.physics.electroweak import check_w, standard_width, to_fixed_width
 from wzfit.physics.process import Process
 from wzfit.physics.tabulation import Grid
@@ -54,7 +53,7 @@ class Expansion:
     @property
     def depth(self) -> int:
         """The length of a table's last axis: the monomials of the couplings."""
-        return len(monomials(len(self.process.free_couplings)))
+        return len(self.process.monomials)
 
     @property
     def narrowness(self) -> float:
@@ -83,14 +82,14 @@ class Expansion:
                 position = ((log(value) if axis else value) - ranges[axis][0]) / (ranges[axis][1] * _MARGIN)
                 orders = tf.range(sizes[axis], dtype=tf.float64) if library is tf else np.arange(sizes[axis])
                 series.append(cos(orders * arccos(position)))
-        basis = self.monomials(values) * self.branching_factor(values)
+        basis = self.weights(values)
         for factor in reversed(series):
             basis = library.reshape(factor[:, None] * basis, [-1])
         return basis
 
     def monomials(self, values: Array) -> Array:
         g = [np.ones(()), *(values[self.names.index(name)] for name in self.process.free_couplings)]
-        products = [np.asarray(1.0), *(g[b] * g[a] for a, b in monomials(len(g) - 1)[1:])]
+        products = [np.asarray(1.0), *(g[b] * g[a] for a, b in self.process.monomials[1:])]
         return tf.stack([tf.cast(p, tf.float64) for p in products]) if is_tensor(values) else np.array(products)
 
     def branching_factor(self, values: Array) -> Array:
@@ -102,7 +101,7 @@ class Expansion:
         is_standard = self.gamma_w == "standard" and self.width_convention == "fixed"
         if is_standard or not (self.fixed_branching and self.process.has_w_pair):
             return 1.0
-        m_w, gamma_w = self._peak(values)
+        m_w, gamma_w = self.peak(values)
         return (gamma_w / self._standard_width(m_w)) ** 2
 
     def mass_and_width(self, m_w: Array, gamma_w: Array) -> tuple[Array, Array]:
@@ -112,8 +111,23 @@ class Expansion:
         return to_fixed_width(m_w, gamma_w) if self.width_convention == "running" else (m_w, gamma_w)
 
     def at(self, values: Array) -> tuple[float, float, np.ndarray]:
-        """Return the fixed-width mass and width, and the weight in the rate of each monomial of the couplings."""
-        return *self._peak(values), self.monomials(values) * self.branching_factor(values)
+        """Return the fixed-width mass and width, and the ``weights``, as a file of generated events states them."""
+        m_w, gamma_w = self.peak(values)
+        if self.process.coupling_order == "linear" and any(dict(self.process.fixed_couplings).values()):
+            raise ValueError(
+                "A rate that is linear in the couplings is negative at some momenta, so no file of unweighted events "
+                "has it. Use coupling_order='quadratic'."
+            )
+        if (ratio := self.process.relative_width(m_w)) != 1:
+            raise ValueError(
+                f"A file of events states one width, and these couplings move it to {ratio * gamma_w:.5f} GeV "
+                "(as a fixed width). Give that as gamma_w."
+            )
+        return m_w, gamma_w, self.weights(values)
+
+    def weights(self, values: Array) -> Array:
+        """Return the weight in the rate of each monomial of the couplings."""
+        return self.monomials(values) * self.branching_factor(values)
 
     def grid(self, window: Window) -> Grid:
         """Return the points of a window at which an integral is evaluated."""
@@ -127,6 +141,8 @@ class Expansion:
         depends_on_width = self.process.diagrams != "CC03" or self.width_convention == "running"
         extra = 2 if self.accuracy >= 4 else 0
         slow = min(sizes[0], 3 + extra), min(sizes[1], 2 + extra if depends_on_width else 1)
+        if self.process.width_response == "width":  # An insertion in a propagator varies as fast as the peak does.
+            slow = sizes
         interpolations = map(_interpolation, slow, sizes)
         # The nodes do not follow a free width, which keeps the likelihood continuous from one window to the next.
         centre = self.mass_and_width(ranges[0][0], _CENTRAL_WIDTH if self.gamma_w == "free" else math.exp(ranges[1][0]))
@@ -158,12 +174,13 @@ class Expansion:
         table[:, 1] -= gap / (2 * edge)
         return table
 
-    def _peak(self, values: Array) -> tuple[Array, Array]:
+    def peak(self, values: Array) -> tuple[Array, Array]:
+        """Return the fixed-width mass and width, before any insertion of a coupling."""
         given = {"m_w": self.m_w, "gamma_w": self.gamma_w} | {name: values[i] for i, name in enumerate(self.names)}
         return self.mass_and_width(given["m_w"], given["gamma_w"])
 
     def _standard_width(self, m_w: Array) -> Array:
-        return standard_width(m_w, self.process.g_f, 0.0 if self.process.tree_level else self.process.alpha_s)
+        return standard_width(m_w, self.process.g_f, self.process.decay_alpha_s)
 
     @property
     def _mass_half_width(self) -> float:

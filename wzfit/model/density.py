@@ -11,17 +11,19 @@ import numpy as np
 
 from wzfit.effects.base import MomentumEffect
 from wzfit.effects.measurement import Measurement
-from wzfit.generator.observed import generator_of
+from wzfit.generator.observed import generator_of, phase_space_of
+from wzfit.generator.weighted import BATCH
 from wzfit.integrate import normalisation
 from wzfit.integrate.event_integrals import Effort, integrate_events, placements
 from wzfit.integrate.expansion import Expansion, Window
-from wzfit.physics.tabulation import Grid
+from wzfit.physics.tabulation import Grid, rates_at
 from wzfit.storage.cache import cache, fingerprint
 from wzfit.variables.acceptance import Box
 
 _MOST_POINTS = 2**22  # A normalisation at the default accuracy takes no more points than this.
 _MOST_REFINED = 2**25
 _WORTH_COMPILING = 200_000  # NumPy generates this many events in the time that XLA takes to compile.
+_MOST_NEGATIVE = 0.5  # This limits the negative share of a linear rate, in units of 1/√n for n generated events.
 _STEP = 1e-5  # The basis is smooth, so differences over this step give its derivatives.
 
 
@@ -129,7 +131,10 @@ class Density:
         if self._conjugate:
             return self.measurement.mirrored(self._conjugate.sample(n, values, random, repeated))
         self.expansion.window(values)
-        m_w, gamma_w, monomials = self.expansion.at(values)
+        (m_w, gamma_w), monomials = self.expansion.peak(values), self.expansion.weights(values)
+        process = self.expansion.process
+        if process.coupling_order == "linear" and (monomials[1:].any() or any(dict(process.fixed_couplings).values())):
+            self._check_positive(n, m_w, gamma_w, monomials)
         parts, compiled = self.measurement.parts, repeated or n > _WORTH_COMPILING
         generators = [generator_of(part, m_w, gamma_w, tuple(monomials), compiled) for _, part in parts]
         if len(parts) == 1:
@@ -147,6 +152,20 @@ class Density:
         pairs = zip(box, self.measurement.acceptance.box, strict=True)
         common = tuple((float(max(a[0], b[0])), float(min(a[1], b[1]))) for a, b in pairs)
         return replace(self, measurement=self.measurement.within(common))
+
+    def _check_positive(self, n: int, m_w: float, gamma_w: float, monomials: np.ndarray) -> None:
+        """Events cannot follow a negative rate. Its share must be below the statistical error of ``n`` events."""
+        phase_space, random = phase_space_of(self.measurement, compiled=False), np.random.default_rng(0)
+        shares = phase_space.default_shares / phase_space.default_shares.sum()
+        u, topology = random.random((phase_space.dimensions, BATCH)), random.choice(len(shares), BATCH, p=shares)
+        points = phase_space.points(u, topology, shares, m_w, gamma_w)
+        rates = monomials @ rates_at(self.expansion.process, points, m_w, gamma_w).sum(axis=0) * points.weights
+        if (share := np.maximum(-rates, 0.0).sum() / abs(rates).sum()) * math.sqrt(n) > _MOST_NEGATIVE:
+            raise ValueError(
+                f"At these couplings, {share:.1%} of the linear rate is negative, so {n:,} events cannot be drawn from "
+                "it for a toy or a test of the fit. The couplings are too large for coupling_order='linear': use "
+                "'quadratic', or constrain them. To fit all the same, pass checks=False."
+            )
 
     def _key(self, events: np.ndarray, digest: Hashable = None) -> Hashable:
         return self._without_acceptance, digest or fingerprint(events)

@@ -24,15 +24,16 @@ from wzfit.physics.couplings import COUPLING_NAMES
 from wzfit.physics.final_state import FinalState
 from wzfit.physics.machines import beam_options
 from wzfit.physics.parameters import PHYSICS
-from wzfit.physics.process import Process
+from wzfit.physics.process import Process, WidthResponse
 from wzfit.storage.table import Table
 from wzfit.variables.acceptance import Acceptance, Function, box_of, limits_of_cut
 
 TEN_DEGREES = math.cos(math.radians(10))
 _USUAL: Any = None  # This marks a default that depends on other options.
 # These values give the physics of a version that did not have the options.
-_ABSENT: dict[str, Any] = {"machine": None, "one_loop": False, "fixed_branching": False}
-_PROCESS_OPTIONS = {f.name for f in fields(Process)} - {"final_state", "fixed_couplings", "free_couplings", "factors"}
+_ABSENT: dict[str, Any] = {"machine": None, "one_loop": False, "fixed_branching": False, "coupling_order": "quadratic"}
+_DERIVED = {"final_state", "fixed_couplings", "free_couplings", "factors", "width_response"}
+_PROCESS_OPTIONS = {f.name for f in fields(Process)} - _DERIVED
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,9 +44,12 @@ class Model(EffectOptions):
     sqrt_s: the collision energy.
     variables: the set of observables, "1a", "1b", "2", "3" or "angles"; by default 1a, 2 or 3, whichever applies.
     cuts: (lower, upper) by an observable's name; None or False is no limit. With ``variables``, they are the Space.
-    m_w, gamma_w: the W's mass and width. An omitted width is the Standard Model's at each mass.
+    m_w, gamma_w: the W's mass and width. An omitted width is the Standard Model's at each mass, and follows the
+        couplings that change the W's decays.
     fixed_branching: keeps the W's branching fractions whatever its width. False keeps its partial widths instead.
-    couplings, coupling_scheme: triple gauge couplings by name; "lep" imposes the gauge relations and "free" does not.
+    couplings, coupling_scheme: couplings by name, such as dg1z or C_HWB; "lep" imposes the gauge relations on the
+        triple gauge couplings, and "free" does not.
+    coupling_order: "quadratic" squares the whole amplitude, and "linear" keeps the terms of first order in couplings.
     width_convention: "fixed" or "running", for the masses and widths of W and Z.
     m_z, gamma_z, g_f, alpha_s: the other inputs.
     diagrams: "all", or "CC03" for the three of W-pair production.
@@ -86,6 +90,7 @@ class Model(EffectOptions):
     machine: str | None = field(default=None, kw_only=True)
     beam_spread: float = field(default=_USUAL, kw_only=True)
     fixed_branching: bool = field(default=Expansion.fixed_branching, kw_only=True)
+    coupling_order: str = field(default=Process.coupling_order, kw_only=True)
 
     def __post_init__(self) -> None:
         def settle(**values: Any) -> None:
@@ -170,14 +175,16 @@ class Model(EffectOptions):
         if self.width_convention == "running" and self.m_z > 0:  # ``Process`` refuses any other mass.
             options["m_z"], options["gamma_z"] = electroweak.to_fixed_width(self.m_z, self.gamma_z)
         state = FinalState.parse(self.final_state)
+        gamma_w: Any = "free" if "gamma_w" in free else "standard" if self.gamma_w is None else self.gamma_w
+        response: WidthResponse = "branching" if self.fixed_branching and state.w_order else "nothing"
         process = Process(
             state,
             factors=tuple(effect for effect in self.effects if isinstance(effect, Reweighting) and state.w_order),
             fixed_couplings=tuple((name, value) for name, value in sorted(self.couplings.items()) if name not in free),
             free_couplings=tuple(name for name in COUPLING_NAMES if name in free),
+            width_response="width" if gamma_w == "standard" else response,
             **options,
         )
-        gamma_w: Any = "free" if "gamma_w" in free else "standard" if self.gamma_w is None else self.gamma_w
         m_w: Any = "free" if "m_w" in free else self.m_w
         return Expansion(process, m_w, gamma_w, self.width_convention, self.accuracy, self.fixed_branching)
 
@@ -190,8 +197,7 @@ class Model(EffectOptions):
 
     def values(self, names: Iterable[str]) -> np.ndarray:
         """The values of these parameters."""
-        width = self.gamma_w or replace(self.expansion(), width_convention="fixed").mass_and_width(self.m_w, None)[1]
-        known = {**vars(self), "gamma_w": width, **self.couplings}
+        known = {**vars(self), "gamma_w": self.gamma_w or self._derived_width, **self.couplings}
         return np.array([known.get(name, 0.0) for name in names], dtype=float)
 
     def describe(self) -> dict[str, Any]:
@@ -219,6 +225,11 @@ class Model(EffectOptions):
         if "variables" in settings and "final_state" in settings:
             settings["variables"] = _name_of_set(settings["variables"], settings["final_state"])
         return settings
+
+    @property
+    def _derived_width(self) -> float:
+        expansion = replace(self.expansion(), width_convention="fixed")
+        return expansion.mass_and_width(self.m_w, None)[1] * expansion.process.relative_width(self.m_w)
 
     @property
     def _options(self) -> dict[str, Any]:

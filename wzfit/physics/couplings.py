@@ -1,7 +1,7 @@
-"""Names of the triple gauge couplings, and what each does to the WWγ and WWZ vertices.
+"""Names of the couplings, and what each does to the vertices. Those that move a fermion's vertex are in ``smeft.py``.
 
-The vertex is that of Hagiwara, Peccei, Zeppenfeld and Hikasa, Nucl. Phys. B282 (1987) 253; docs/physics.md has the
-Lagrangian. Every named coupling is linear in those of the vertex.
+The WWγ and WWZ vertex is that of Hagiwara, Peccei, Zeppenfeld and Hikasa, Nucl. Phys. B282 (1987) 253; docs/physics.md
+has the Lagrangian. Every named coupling is linear in those of the vertex.
 """
 
 from __future__ import annotations
@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 from wzfit.backend.arrays import Array
 from wzfit.physics.electroweak import Electroweak
+from wzfit.physics.smeft import PER_TEV2, SMEFT_NAMES, WARSAW, Vertex, unit_shifts
 
-Vertex = Mapping[tuple[str, str], Array]  # (term of the Lagrangian, "gamma" or "z") -> its coefficient
 Direction = Callable[[Electroweak], Vertex]  # the vertex for one unit of a named coupling
 
 STANDARD_VERTEX: Vertex = {(term, boson): 1 for term in ("g1", "kappa") for boson in ("gamma", "z")}
-PER_TEV2 = 1e-6
 
 
 def _alone(term: str, boson: str) -> Direction:
@@ -60,18 +59,21 @@ _DERIVED_IN_LEP = {"dkappa_z": "dg1z and dkappa_gamma", "lambda_z": "lambda_gamm
 _STANDARD_NAMES = {*_LEP, *_DERIVED_IN_LEP}
 
 SCHEMES = ("lep", "free")
-COUPLING_NAMES = (*_FREE, *_ALPHAS, *_DIMENSION_SIX)
-CP_ODD = tuple(name for name in _FREE if name.startswith("g4") or "tilde" in name)
+ORDERS = ("quadratic", "linear")
+COUPLING_NAMES = (*_FREE, *_ALPHAS, *_DIMENSION_SIX, *SMEFT_NAMES)
+CP_ODD = tuple(name for name in COUPLING_NAMES if name.startswith("g4") or "tilde" in name)
 
 
 def unit_vertex(name: str, scheme: str, ew: Electroweak) -> Vertex:
-    """What one unit of a named coupling adds to the vertex."""
+    """What one unit of a named coupling adds to the vertices."""
+    if name in SMEFT_NAMES:
+        return unit_shifts(name, ew)
     return (_FREE | _ALPHAS | _DIMENSION_SIX | (_LEP if scheme == "lep" else {}))[name](ew)
 
 
 def vertex_of(values: Mapping[str, Array], scheme: str, ew: Electroweak) -> Vertex:
-    """The Standard Model vertex plus the named couplings."""
-    vertex = dict(STANDARD_VERTEX)
+    """What the named couplings together add to the vertices."""
+    vertex: dict[tuple[str, str], Array] = {}
     for name, value in values.items():
         for key, coefficient in unit_vertex(name, scheme, ew).items():
             vertex[key] = vertex.get(key, 0) + value * coefficient
@@ -91,11 +93,11 @@ def check_couplings(names: Iterable[str], scheme: str) -> None:
                 f"{name} would be defined twice: coupling_scheme='lep' derives it from {_DERIVED_IN_LEP[name]}. "
                 "Leave it out, or pass coupling_scheme='free' to move each coupling alone."
             )
-    used = [
-        found for family in (_STANDARD_NAMES, _ALPHAS, _DIMENSION_SIX) if (found := [n for n in names if n in family])
-    ]
+    families = _STANDARD_NAMES, _ALPHAS, _DIMENSION_SIX, WARSAW
+    used = [found for family in families if (found := [name for name in names if name in family])]
     if len(used) > 1:
         raise ValueError(
             f"{used[0][0]} and {used[1][0]} belong to two parametrisations of the same couplings, which would be "
-            "defined twice. Keep to one: dg1z, dkappa_*, lambda_*; or alpha_wphi, alpha_w, alpha_bphi; or cWWW, cW, cB."
+            "defined twice. Keep to one: dg1z, dkappa_*, lambda_*; or alpha_wphi, alpha_w, alpha_bphi; or cWWW, cW, "
+            "cB; or the Warsaw coefficients C_*."
         )

@@ -8,6 +8,7 @@ from typing import Literal
 
 from wzfit.physics.couplings import COUPLING_NAMES
 from wzfit.physics.electroweak import MASS_RANGE, WIDTH_RANGE
+from wzfit.physics.smeft import WARSAW
 
 MOST_STEPS = 40  # This is how far an interpolated input can move from its nominal value.
 
@@ -39,7 +40,7 @@ class Input:
     step: Step = Step()
 
 
-_COUPLING_SCALES = {"cWWW": 300.0, "cW": 300.0, "cB": 1000.0}
+_COUPLING_SCALES = {"cWWW": 300.0, "cW": 300.0, "cB": 1000.0} | dict.fromkeys(WARSAW, 16.0)
 
 INPUTS: dict[str, Input] = {
     "m_w": Input("peak", 2.0, MASS_RANGE),

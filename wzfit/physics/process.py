@@ -7,18 +7,19 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from wzfit.backend.arrays import Array, where
 from wzfit.physics import electroweak
-from wzfit.physics.amplitude import Amplitude, beam_weights
+from wzfit.physics.amplitude import Amplitude, beam_weights, monomials
 from wzfit.physics.corrections import qcd_factor
-from wzfit.physics.couplings import CP_ODD, check_couplings, unit_vertex, vertex_of
+from wzfit.physics.couplings import CP_ODD, ORDERS, check_couplings, unit_vertex, vertex_of
 from wzfit.physics.diagrams import check_diagrams
 from wzfit.physics.electroweak import PICOBARN, Electroweak
 from wzfit.physics.final_state import ELECTRON, FinalState, charge, is_quark
+from wzfit.physics.smeft import AMPLITUDE, MOVING_THE_WIDTH, WIDTH, Vertex, width_shift
 from wzfit.physics.spinors import Spinor, SpinorProducts, beam_spinors
 from wzfit.physics.vectors import Energies, Vector
 
@@ -32,6 +33,12 @@ _RANGES = {
     "min_pair_mass": (0.0, 60.0, "GeV"),
     "max_cos_electron": (0.0, 1.0, ""),
 }
+
+
+# Couplings that change the W's partial widths change their sum by a share δ. That can move the "width" in the
+# propagators by δ. Or the width is kept, and the amplitude is scaled by 1 - δ so that the "branching" fractions still
+# add up to one. Or it changes "nothing".
+WidthResponse = Literal["width", "branching", "nothing"]
 
 
 class RateFactor(Protocol):
@@ -60,10 +67,16 @@ class Process:
     fixed_couplings: tuple[tuple[str, float], ...] = ()
     free_couplings: tuple[str, ...] = ()
     factors: tuple[RateFactor, ...] = ()  # on the rate of a W pair
+    coupling_order: str = "quadratic"
+    width_response: WidthResponse = "nothing"
 
     def __post_init__(self) -> None:
+        if self.coupling_order not in ORDERS:
+            raise ValueError(f"Unknown coupling_order {self.coupling_order!r}: use 'quadratic' or 'linear'.")
+        if MOVING_THE_WIDTH.isdisjoint(self.coupling_names):  # Equal processes then share their kernels and integrals.
+            object.__setattr__(self, "width_response", "nothing")
         check_diagrams(self.diagrams, self.final_state.flavours[0])
-        check_couplings([*dict(self.fixed_couplings), *self.free_couplings], self.coupling_scheme)
+        check_couplings(self.coupling_names, self.coupling_scheme)
         for name, (lower, upper, unit) in _RANGES.items():
             if not lower <= (value := getattr(self, name)) <= upper:
                 raise ValueError(
@@ -79,6 +92,20 @@ class Process:
             )
 
     @property
+    def coupling_names(self) -> tuple[str, ...]:
+        return (*dict(self.fixed_couplings), *self.free_couplings)
+
+    @property
+    def monomials(self) -> list[tuple[int, int]]:
+        """The products of free couplings that the rate has."""
+        return monomials(len(self.free_couplings), self.coupling_order)
+
+    @property
+    def decay_alpha_s(self) -> float:
+        """The α_s in the W's hadronic width."""
+        return 0.0 if self.tree_level else self.alpha_s
+
+    @property
     def has_w_pair(self) -> bool:
         return self.final_state.w_order is not None
 
@@ -92,7 +119,7 @@ class Process:
 
     @property
     def conserves_cp(self) -> bool:
-        return {*dict(self.fixed_couplings), *self.free_couplings}.isdisjoint(CP_ODD)
+        return set(self.coupling_names).isdisjoint(CP_ODD)
 
     def mirrored(self, final_state: FinalState) -> Process:
         """The CP image, whose final state is given. CP swaps the beams and reverses their helicities."""
@@ -158,6 +185,22 @@ class Process:
         a, b, c, d = (momenta[position] for position in self.pair_order)
         return math.prod(one.factor(a + b, c + d, isr_score) for one in self.factors) if self.has_w_pair else 1.0
 
+    def amplitude(self, products: SpinorProducts, ew: Electroweak) -> Amplitude:
+        fixed = vertex_of(dict(self.fixed_couplings), self.coupling_scheme, ew)
+        free = [self._with_width(unit_vertex(name, self.coupling_scheme, ew)) for name in self.free_couplings]
+        return Amplitude(products, ew, self._with_width(fixed), free, self.coupling_order)
+
+    def relative_width(self, m_w: float) -> float:
+        """Γ_W/Γ_SM, if the width follows the fixed couplings, and else 1."""
+        ew = Electroweak(m_w, 0.0, self.m_z, self.gamma_z, self.g_f)
+        return 1 + self._with_width(vertex_of(dict(self.fixed_couplings), self.coupling_scheme, ew)).get(WIDTH, 0.0)
+
+    def _with_width(self, vertex: Vertex) -> Vertex:
+        if self.width_response == "nothing" or not vertex:
+            return vertex
+        change = width_shift(vertex, self.decay_alpha_s)
+        return {**vertex, WIDTH: change} if self.width_response == "width" else {**vertex, AMPLITUDE: -change}
+
     def rates(
         self, beam_energies: Energies, momenta: Sequence[Vector], m_w: Array, gamma_w: Array, numbers: ProcessNumbers
     ) -> list[list[list[Array]]]:
@@ -167,14 +210,12 @@ class Process:
         which the Coulomb correction multiplies; there is a second part only where that differs from the whole.
         """
         ew = Electroweak(m_w, gamma_w, self.m_z, self.gamma_z, self.g_f)
-        vertices = [vertex_of(dict(self.fixed_couplings), self.coupling_scheme, ew)]
-        vertices += [unit_vertex(name, self.coupling_scheme, ew) for name in self.free_couplings]
         products = SpinorProducts(beam_spinors(beam_energies) + [Spinor.of(p) for p in momenta])
-        amplitude = Amplitude(products, ew, vertices)
+        amplitude = self.amplitude(products, ew)
         beams = beam_weights(numbers.polarisation_electron, numbers.polarisation_positron)
         parts = dict.fromkeys([self.diagrams, "CC03"] if self.has_coulomb else [self.diagrams])
         flux = PICOBARN / (2 * math.pi) ** 8 / (8 * beam_energies[0] * beam_energies[1])
-        flux *= qcd_factor(len(self.final_state.jets), 0.0 if self.tree_level else self.alpha_s)
+        flux *= qcd_factor(len(self.final_state.jets), self.decay_alpha_s)
         rates = []
         for flavours, *alike in self.flavour_classes():
             factor = flux * ((1 + len(alike)) / math.prod(Counter(flavours).values()))

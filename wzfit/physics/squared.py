@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 from wzfit.backend.arrays import Array
 from wzfit.backend.kernels import kernel, materialised
 from wzfit.physics import electroweak
-from wzfit.physics.amplitude import Amplitude, beam_weights
-from wzfit.physics.couplings import vertex_of
+from wzfit.physics.amplitude import beam_weights
 from wzfit.physics.electroweak import Electroweak, check_w, standard_width
 from wzfit.physics.final_state import FinalState
 from wzfit.physics.process import Process
@@ -35,6 +34,7 @@ def squared_amplitude(
     g_f: float = electroweak.G_F,
     couplings: Mapping[str, float] | None = None,
     coupling_scheme: str = "lep",
+    coupling_order: str = "quadratic",
     diagrams: str = "all",
     polarisation_electron: float = 0.0,
     polarisation_positron: float = 0.0,
@@ -46,8 +46,10 @@ def squared_amplitude(
     Args:
         final_state: such as "mu- vm~ u d~".
         momenta: (n, 6, 4), the (E, px, py, pz) of the e⁻, the e⁺ and the four massless fermions.
-        m_w, gamma_w, m_z, gamma_z, g_f: fixed-width values. An omitted ``gamma_w`` is the tree-level width.
-        couplings, coupling_scheme, diagrams, polarisation_electron, polarisation_positron: as for ``Model``.
+        m_w, gamma_w, m_z, gamma_z, g_f: fixed-width values. An omitted ``gamma_w`` is the tree-level width, which
+            follows the couplings. One that is given changes nothing but the propagators.
+        couplings, coupling_scheme, coupling_order, diagrams, polarisation_electron, polarisation_positron: as for
+            ``Model``.
 
     >>> beams = [[100, 0, 0, 100], [100, 0, 0, -100]]
     >>> fermions = [[50, 30, 0, 40], [50, -48, 14, 0], [50, -30, 0, -40], [50, 48, -14, 0]]
@@ -57,6 +59,7 @@ def squared_amplitude(
     process = Process(
         FinalState.parse(final_state),
         diagrams,
+        tree_level=True,
         m_z=m_z,
         gamma_z=gamma_z,
         g_f=g_f,
@@ -64,6 +67,8 @@ def squared_amplitude(
         polarisation_positron=polarisation_positron,
         coupling_scheme=coupling_scheme,
         fixed_couplings=tuple((couplings or {}).items()),
+        coupling_order=coupling_order,
+        width_response="width" if gamma_w is None else "nothing",
     )
     check_w("m_w", m_w)
     gamma_w = standard_width(m_w, g_f, alpha_s=0.0) if gamma_w is None else gamma_w
@@ -92,8 +97,7 @@ def _evaluate(process: Process, components: Array, m_w: Array, gamma_w: Array) -
     """|M|², and by how much of the total energy the momenta miss their mass shells and conservation."""
     momenta = [Vector(*(components[i, k] for k in range(4))) for i in range(6)]
     ew = Electroweak(m_w, gamma_w, process.m_z, process.gamma_z, process.g_f)
-    vertex = vertex_of(dict(process.fixed_couplings), process.coupling_scheme, ew)
-    amplitude = Amplitude(SpinorProducts([Spinor.of(p) for p in momenta]), ew, [vertex])
+    amplitude = process.amplitude(SpinorProducts([Spinor.of(p) for p in momenta]), ew)
     beams = beam_weights(process.polarisation_electron, process.polarisation_positron)
     squares = (
         len(alike) * amplitude.squared(alike[0], process.diagrams, beams)[0] for alike in process.flavour_classes()

@@ -15,7 +15,6 @@ import tensorflow as tf
 
 from wzfit.backend.arrays import Array, gather, stack, where
 from wzfit.backend.kernels import in_pieces, kernel, materialised
-from wzfit.physics.amplitude import monomials
 from wzfit.physics.corrections import coulomb
 from wzfit.physics.electroweak import off_shellness
 from wzfit.physics.process import Process, ProcessNumbers
@@ -115,7 +114,7 @@ def _prepared(process: Process, group_size: int, orders: tuple[tuple[int, ...], 
 
 @lru_cache(maxsize=64)
 def _tabulator(process: Process, group_size: int) -> Callable[..., Tabulated]:
-    n_monomials = len(monomials(len(process.free_couplings)))
+    n_monomials = len(process.monomials)
     n_parts = 2 if process.has_coulomb and process.diagrams != "CC03" else 1
 
     @kernel
@@ -155,7 +154,7 @@ def _sums(
 ) -> Array:
     """From ``rates``, an array of (slow points, points) for each part and monomial, to the sums on the whole grid."""
     n_fast, n_slow = grid.interpolation.shape
-    n_monomials = len(monomials(len(process.free_couplings)))
+    n_monomials = len(process.monomials)
     fast, slow = (grid.masses[:, None], grid.widths[:, None]), (grid.slow_masses[:, None], grid.slow_widths[:, None])
     slow_inverse = off_shellness(s1, s2, *process.resonance(*slow))
     numerators = [rate * slow_inverse * weights for rate in rates]

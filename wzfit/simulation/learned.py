@@ -15,6 +15,7 @@ import wzfit
 from wzfit.model.model import Model
 from wzfit.physics.couplings import COUPLING_NAMES, unit_vertex
 from wzfit.physics.electroweak import Electroweak
+from wzfit.physics.smeft import MOVING_THE_WIDTH
 from wzfit.selection import Block, CutFlow, Selected, Selection
 from wzfit.simulation import file
 from wzfit.simulation.basis import MOST_STEPS, Basis
@@ -121,6 +122,12 @@ class Learned:
             raise ValueError(
                 f"This sample was learned for {', '.join(self.names)}, and cannot vary {unknown[0]}. Give its "
                 "simulation, to learn again."
+            )
+        moving = [name for name in (*names, *fixed) if name in MOVING_THE_WIDTH and fixed.get(name, 1.0)]
+        if moving and "gamma_w" in self.names and "gamma_w" not in (*names, *fixed):
+            raise ValueError(
+                f"The width must follow {moving[0]}, but this sample was learned with a free width. Float gamma_w, "
+                "give its value, or learn again without it."
             )
         rotation = {n: self._as_learned(n) for n in (*names, *fixed) if n in COUPLING_NAMES and n not in self.names}
         sources, series = tuple(contents.sources), contents.summariser.series

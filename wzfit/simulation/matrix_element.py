@@ -10,10 +10,12 @@ import numpy as np
 
 from wzfit.events.kinematics import mass, massless_pair, to_rest_frame
 from wzfit.model.model import Model
+from wzfit.physics.corrections import qcd_factor
 from wzfit.physics.electroweak import off_shellness, standard_width
+from wzfit.physics.smeft import MOVING_THE_WIDTH
 from wzfit.physics.tabulation import Points, rates_at
 
-W_PAIR = (13, -14, 2, -1)  # in CC03 every decay has this amplitude, up to a constant
+W_PAIR = (13, -14, 2, -1)  # In CC03 every decay has this amplitude, unless a coupling changes the W's decays.
 _RESOLVED_LOSS = 0.01
 _CHUNK = 2**13  # the amplitude's temporaries then stay in the processor's cache
 
@@ -36,7 +38,7 @@ def pair_masses(fermions: np.ndarray) -> np.ndarray:
 
 def peak_of(model: Model) -> tuple[float, float]:
     """The W's mass and width as the fixed-width propagator takes them."""
-    return model.expansion().at(np.empty(0))[:2]
+    return model.expansion().peak(np.empty(0))
 
 
 def propagators(model: Model, fermions: np.ndarray) -> np.ndarray:
@@ -58,28 +60,41 @@ def isr_scores(model: Model, fermions: np.ndarray) -> np.ndarray:
 
 
 def rates(
-    model: Model, couplings: Sequence[str], ids: Any, fermions: np.ndarray, *isr_scores: np.ndarray
+    model: Model,
+    couplings: Sequence[str],
+    ids: Any,
+    fermions: np.ndarray,
+    *isr_scores: np.ndarray,
+    width_follows: bool = False,
 ) -> np.ndarray:
     """dσ/dΦ up to a constant for each flavour, as (n, monomials of ``couplings``), ``in_collision_frame``.
 
     There is no QCD factor. With ``fixed_branching`` each W's decay is scaled by Γ over the sum of the partial widths,
-    so the branching fractions stay the simulation's own whatever the width. CC03 needs no ``ids``.
+    so the branching fractions stay the simulation's own whatever the width. Without ``ids``, CC03 gives the rate of
+    ``W_PAIR``. With ``width_follows``, the couplings move even a width that the model gives. A linear model has zeros
+    for the quadratic monomials.
     """
     m_w, gamma_w = peak_of(model)
     half = fermions[:, :, 0].sum(axis=1) / 2
     components = np.vstack([half, half, fermions.reshape(-1, 16).T])
-    flavours = np.broadcast_to(W_PAIR, (len(fermions), 4)) if model.diagrams == "CC03" else _unmixed(ids)
-    result = np.empty((len(fermions), (len(couplings) + 1) * (len(couplings) + 2) // 2))
-    for state in [W_PAIR] if model.diagrams == "CC03" else np.unique(flavours, axis=0).tolist():
+    decays_differ = ids is not None and not MOVING_THE_WIDTH.isdisjoint([*couplings, *model.couplings])
+    is_universal = model.diagrams == "CC03" and not decays_differ
+    flavours = np.broadcast_to(W_PAIR, (len(fermions), 4)) if is_universal else _unmixed(ids)
+    result = np.zeros((len(fermions), (len(couplings) + 1) * (len(couplings) + 2) // 2))
+    for state in [W_PAIR] if is_universal else np.unique(flavours, axis=0).tolist():
         process = model.changed(final_state=state).expansion(couplings).process
-        process = replace(process, alpha_s=0.0, min_pair_mass=0.1, max_cos_electron=1.0)  # the generator made the cuts
+        process = replace(process, min_pair_mass=0.1, max_cos_electron=1.0)  # The generator made the cuts.
+        process = replace(process, width_response="width") if width_follows else process
+        n_quarks = len(process.final_state.jets)
+        colours = 3 ** (n_quarks // 2 - 1) if model.diagrams == "CC03" else 1  # CC03 has the constant of W_PAIR.
         branching = (gamma_w / standard_width(m_w, model.g_f, 0.0)) ** 2 if process.has_w_pair else 1.0
         branching = branching if model.fixed_branching else 1.0
+        factor = branching / (colours * qcd_factor(n_quarks, process.decay_alpha_s))
         rows = np.flatnonzero((flavours == state).all(axis=1))
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
             points = Points(components[:, chunk], np.ones(len(chunk)), tuple(score[chunk] for score in isr_scores))
-            result[chunk] = branching * rates_at(process, points, m_w, gamma_w).sum(axis=0).T
+            result[chunk, : len(process.monomials)] = factor * rates_at(process, points, m_w, gamma_w).sum(axis=0).T
     return result
 
 

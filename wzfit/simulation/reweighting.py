@@ -14,6 +14,7 @@ from wzfit.physics.couplings import COUPLING_NAMES
 from wzfit.physics.electroweak import to_running_width
 from wzfit.physics.parameters import PEAK
 from wzfit.physics.process import Process
+from wzfit.physics.smeft import MOVING_THE_WIDTH
 from wzfit.selection.truth import Truth
 from wzfit.simulation import matrix_element
 from wzfit.simulation.series import Series
@@ -61,6 +62,7 @@ class Physics:
         unstated: dict[str, Any] = {
             "gamma_w": None,
             "couplings": {},
+            "coupling_order": "quadratic",
             "tree_level": not truth.get("one_loop"),
             "one_loop": None,
             "width_convention": "fixed",
@@ -68,6 +70,11 @@ class Physics:
             "polarisation_positron": 0.0,
         }
         generated = data.changed(**unstated | dict(truth) | {"fixed_branching": data.fixed_branching})
+        if moving := [name for name, value in generated.couplings.items() if value and name in MOVING_THE_WIDTH]:
+            raise ValueError(
+                f"A sample that was generated with {moving[0]} = {generated.couplings[moving[0]]:g} cannot be "
+                "reweighted, because generators differ in how the W's width and decays follow it. Generate with 0."
+            )
         if generated.diagrams != data.diagrams:
             raise ValueError(
                 f"The signal was generated with diagrams={generated.diagrams!r}, and reweighting cannot turn that into "
@@ -109,7 +116,10 @@ class EventWeights:
                 "cannot be reweighted. Check the truth, and generate no fermion pair lighter than 0.1 GeV."
             )
         self._per_rate = weights / generated
-        self._smooth = replace(series, orders=_SMOOTH_ORDERS)
+        is_moved = not MOVING_THE_WIDTH.isdisjoint([*series.couplings, *physics.data.couplings])
+        self._width_follows = is_moved and physics.data.gamma_w is None and "gamma_w" not in series.names
+        # An insertion in a propagator varies as fast as the peak does.
+        self._smooth = series if self._width_follows else replace(series, orders=_SMOOTH_ORDERS)
         numerators = [self._exactly(node) / self._propagators(node) for node in self._smooth.nodes()]
         self._numerators = self._smooth.through(np.array(numerators))
 
@@ -139,7 +149,9 @@ class EventWeights:
 
     def _exactly(self, values: Mapping[str, float], factor: np.ndarray | float = 1.0) -> np.ndarray:
         model, fermions = self._physics.at(values), factor * self._fermions
-        rates = matrix_element.rates(model, self.series.couplings, self._ids, fermions, self._isr_scores)
+        rates = matrix_element.rates(
+            model, self.series.couplings, self._ids, fermions, self._isr_scores, width_follows=self._width_follows
+        )
         return self._per_rate[:, None] * rates
 
     def _propagators(self, values: Mapping[str, float]) -> np.ndarray:
@@ -149,6 +161,8 @@ class EventWeights:
 def physics_options(model: Model, without: Sequence[str] = ()) -> dict[str, Any]:
     """The options of a model that bear on reweighting."""
     options = {name: getattr(model, name) for name in PHYSICS_OPTIONS if name not in (*COUPLING_NAMES, *without)}
+    if model.coupling_order == Process.coupling_order:  # Files that were learned without this option stay valid.
+        options.pop("coupling_order", None)
     return options | {"couplings": {k: v for k, v in model.couplings.items() if v and k not in without}}
 
 

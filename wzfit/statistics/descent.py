@@ -3,11 +3,15 @@
 Minuit's Migrad needs nothing but the likelihood's values. If the gradient g and Fisher's information H are known too,
 the descent begins with Fisher's scoring, whose step is -H⁻¹g. That mostly arrives in two or three steps, however many
 parameters there are, and Migrad takes over where it does not.
+
+Many couplings can be correlated so strongly that Minuit's differences lose the weakest combination. It then works
+along the principal axes of the information instead, where the errors are about equal and uncorrelated.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from iminuit import Minuit
@@ -18,6 +22,25 @@ from wzfit.statistics.objective import Minimum, Objective
 _FINE_TOLERANCE, _ROUGH_TOLERANCE, _GAIN_PER_TOLERANCE = 0.01, 0.1, 0.001
 _MOST_SCORING_STEPS = 25
 _MOST_HALVINGS = 8
+_MOST_PLAIN_COUPLINGS = 3  # So many couplings need no change of coordinates.
+
+
+class _Search(NamedTuple):
+    """Minuit in coordinates u, for which the parameters are ``origin + axes @ u``."""
+
+    minuit: Minuit
+    origin: np.ndarray
+    axes: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.origin + self.axes @ np.array(self.minuit.values)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        if self.minuit.covariance is None:
+            return np.full(self.axes.shape, np.nan)
+        return self.axes @ np.array(self.minuit.covariance) @ self.axes.T
 
 
 def descend(
@@ -39,9 +62,10 @@ def descend(
     values, arrived = _scoring(likelihood, start, free, limits, _ROUGH_TOLERANCE)
     if arrived:
         return values
-    minuit = _minuit(likelihood, values, free, limits, steps)
-    minuit.tol, minuit.strategy = _ROUGH_TOLERANCE, 0
-    return np.array(minuit.migrad().values)
+    search = _search(likelihood, values, free, limits, steps)
+    search.minuit.tol, search.minuit.strategy = _ROUGH_TOLERANCE, 0
+    search.minuit.migrad()
+    return search.values
 
 
 def minimise(likelihood: Objective, start: np.ndarray, free: Collection[int] | None = None) -> Minimum:
@@ -49,30 +73,48 @@ def minimise(likelihood: Objective, start: np.ndarray, free: Collection[int] | N
     free = range(len(start)) if free is None else free
     limits = np.array([parameter.limits for parameter in likelihood.parameters], dtype=float)
     values, _ = _scoring(likelihood, np.clip(start, *limits.T), free, limits, _FINE_TOLERANCE)
-    minuit = _minuit(likelihood, values, free, limits)
-    minuit.tol, minuit.strategy = _FINE_TOLERANCE, 1
-    minuit.migrad().hesse()
-    covariance = np.full((len(start),) * 2, np.nan) if minuit.covariance is None else np.array(minuit.covariance)
-    return Minimum(np.array(minuit.values), minuit.fval, covariance, _status(likelihood, minuit, free))
+    search = _search(likelihood, values, free, limits)
+    search.minuit.tol, search.minuit.strategy = _FINE_TOLERANCE, 1
+    search.minuit.migrad().hesse()
+    return Minimum(search.values, search.minuit.fval, search.covariance, _status(likelihood, search, free))
 
 
 def _guessed_errors(likelihood: Objective) -> np.ndarray:
     return np.array([parameter.step_for(likelihood.n_effective) for parameter in likelihood.parameters])
 
 
-def _minuit(
+def _search(
     likelihood: Objective, start: np.ndarray, free: Collection[int], limits: np.ndarray, steps: np.ndarray | None = None
-) -> Minuit:
+) -> _Search:
     """Minuit is not told of Fisher's information, since Hesse would return it in place of the second derivatives."""
     guesses = _guessed_errors(likelihood)
     if likelihood.curvature is not None:
         guesses = np.maximum(np.diag(likelihood.curvature(start)), (10 * guesses) ** -2) ** -0.5
-    minuit = Minuit(likelihood.__call__, start, grad=likelihood.gradient or False)
+    errors = guesses.copy() if steps is None else np.where(steps > 0, steps, guesses)
+    origin, axes = np.zeros(len(start)), np.eye(len(start))
+    turned = [i for i in free if likelihood.parameters[i].is_coupling and np.isinf(limits[i]).all()]
+    if len(turned) > _MOST_PLAIN_COUPLINGS and likelihood.gradient is None:
+        origin[turned], errors[turned] = start[turned], 1.0
+        axes[np.ix_(turned, turned)] = _principal_axes(likelihood, start, turned)
+        minuit = Minuit(lambda u: likelihood(origin + axes @ u), start - origin)
+    else:
+        minuit = Minuit(likelihood.__call__, start, grad=likelihood.gradient or False)
     minuit.errordef = Minuit.LIKELIHOOD
-    minuit.errors = guesses if steps is None else np.where(steps > 0, steps, guesses)
+    minuit.errors = errors
     minuit.limits = limits.tolist()
     minuit.fixed = [i not in free for i in range(len(start))]
-    return minuit
+    return _Search(minuit, origin, axes)
+
+
+def _principal_axes(likelihood: Objective, values: np.ndarray, couplings: list[int]) -> np.ndarray:
+    """Return, as columns, uncorrelated steps of one error each. None is longer than the couplings' scales."""
+    scales, share = np.array([likelihood.parameters[i].scale for i in couplings]), 1e-6
+    with np.errstate(all="ignore"):  # A trial point may leave an event without a density.
+        responses = likelihood.responses(values, share * scales[:, None] * np.eye(len(values))[couplings])
+    slopes = [np.where(np.isfinite(response), response / share, 0.0) for response in responses]
+    constraints = likelihood.constraints.precision[np.ix_(couplings, couplings)] * np.outer(scales, scales)
+    eigenvalues, axes = np.linalg.eigh(sum((x @ x.T for x in slopes), constraints))
+    return scales[:, None] * axes / np.sqrt(np.maximum(eigenvalues, 1.0))
 
 
 def _scoring(
@@ -123,8 +165,8 @@ def _newton_step(curvature: np.ndarray, slope: np.ndarray, moving: np.ndarray) -
     return step
 
 
-def _status(likelihood: Objective, minuit: Minuit, free: Collection[int]) -> str:
-    values = np.array(minuit.values)
+def _status(likelihood: Objective, search: _Search, free: Collection[int]) -> str:
+    minuit, values = search.minuit, search.values
     if problem := likelihood.problem(values):
         return problem
     for i in free:

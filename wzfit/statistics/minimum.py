@@ -24,7 +24,7 @@ def find_minima(likelihood: Objective, start: np.ndarray) -> list[Minimum]:
     """Return the lowest minimum, and then any others that come near it."""
     minima = [minimise(likelihood, start)]
     couplings = [i for i, parameter in enumerate(likelihood.parameters) if parameter.is_coupling]
-    if not couplings:
+    if all(likelihood.parameters[i].is_linear for i in couplings):
         return minima
     lowest, highest = np.array([likelihood.parameters[i].limits for i in couplings]).T
     scales = np.minimum([likelihood.parameters[i].scale for i in couplings], (highest - lowest) / _REACH[1])

@@ -32,6 +32,10 @@ class Parameter:
 
     ``sigma`` is the width of a Gaussian constraint around ``centre``, or around ``start`` if that is None.
     The effect of a ``systematic`` parameter counts in the total error of the others, and not in the statistical one.
+
+    ``ties`` joins the constraint to those of other parameters, by name: each is K_ij σ_i σ_j for the inverse covariance
+    K, and ``sigma`` is then the width with those others held. A parameter ``is_combination`` if it is a sum of
+    couplings. A coupling ``is_linear`` if every rate is linear in it. It then has no second solution.
     """
 
     name: str
@@ -42,6 +46,9 @@ class Parameter:
     systematic: bool = False
     limited_by_simulation: bool = False
     centre: float | None = None
+    ties: tuple[tuple[str, float], ...] = ()
+    is_combination: bool = False
+    is_linear: bool = False
 
     @classmethod
     def of(cls, name: str, option: str, start: float, nominal: float, sigma: float, systematic: bool) -> Parameter:
@@ -82,7 +89,7 @@ class Parameter:
 
     @property
     def is_coupling(self) -> bool:
-        return self.name in COUPLING_NAMES
+        return self.is_combination or self.name in COUPLING_NAMES
 
 
 class Constraints(Protocol):
@@ -100,18 +107,21 @@ class Constraints(Protocol):
 
 
 class GaussianConstraints:
-    """The parameters' own constraints, which add Σ (value - centre)²/2σ² to -ln L."""
+    """The parameters' own constraints, which add dᵀKd/2 to -ln L, for the distances d from their centres."""
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
-        self._means, self._sigmas = np.array([(p.constrained_to, p.sigma) for p in parameters]).reshape(-1, 2).T
-        self.precision = np.diag(self._sigmas**-2)
+        self._means, sigmas = np.array([(p.constrained_to, p.sigma) for p in parameters]).reshape(-1, 2).T
+        ties, names = np.eye(len(parameters)), [parameter.name for parameter in parameters]
+        for i, parameter in enumerate(parameters):
+            for other, tie in parameter.ties:
+                ties[i, names.index(other)] = tie
+        self.precision = ties / np.outer(sigmas, sigmas)
 
     def __call__(self, values: np.ndarray) -> float:
-        pulls = (values - self._means) / self._sigmas
-        return float(pulls @ pulls / 2)
+        return float((values - self._means) @ self.gradient(values) / 2)
 
     def gradient(self, values: np.ndarray) -> np.ndarray:
-        return (values - self._means) / self._sigmas**2
+        return self.precision @ (values - self._means)
 
 
 def names_of(floating: str | Sequence[str]) -> list[str]:

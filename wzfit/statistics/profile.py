@@ -71,7 +71,8 @@ class Profile[L: Objective]:
         With ``covering``, a coupling's level is raised to where it covers the truth as often as so many sigmas should.
         """
         wilks, pieces = sigmas**2 / 2 * self._inflation({i: self.best.values[i]}), []
-        covering &= self.likelihood.parameters[i].is_coupling and self.best.is_valid
+        parameter = self.likelihood.parameters[i]
+        covering &= parameter.is_coupling and not parameter.is_linear and self.best.is_valid
 
         def height_at(values: np.ndarray) -> float:
             return wilks * self._coverage.excess(i, values, sigmas) if covering else wilks

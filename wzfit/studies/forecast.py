@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from html import escape
@@ -11,20 +12,26 @@ import numpy as np
 
 from wzfit.analysis.analysis import Analysis
 from wzfit.analysis.errors import SIMULATION_SIZE, Shift, named, statistical_errors, systematic_shifts
-from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term
+from wzfit.analysis.flat_directions import FEWEST_POINTS, expected_likelihood, with_prior
 from wzfit.analysis.sample import Sample
-from wzfit.analysis.simulated_term import SimulatedTerm, simulation_noise
+from wzfit.analysis.simulated_term import simulation_noise
 from wzfit.analysis.theory import theory_errors
-from wzfit.model.dataset import Dataset
+from wzfit.statistics.directions import Direction, FlatDirections, in_words
+from wzfit.statistics.prior import Prior
 from wzfit.storage.formats import plain
 from wzfit.storage.table import Table
 
-_FEWEST_POINTS, _MOST_POINTS = 200, 10_000_000
+_MOST_POINTS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
-    """``covariance`` is that of the total errors, in the order of ``names``, at the parameters' ``values``."""
+    """``covariance`` is that of the total errors, in the order of ``names``, at the parameters' ``values``.
+
+    A coupling that moves along one of the ``flat_directions`` has an infinite error. The ``directions`` are the
+    uncorrelated combinations of couplings that do have one. ``information`` is Fisher's matrix with the constraints,
+    which exists in either case. It leaves out the error from a simulation's size.
+    """
 
     names: tuple[str, ...]
     floating: list[str]
@@ -33,11 +40,18 @@ class Forecast:
     systematics: dict[str, Shift]
     n_events: float
     theory_errors: dict[str, float]  # which are in no total
+    information: np.ndarray
+    directions: list[Direction]
+    flat_directions: list[dict[str, float]]
+    coupling_orders: list[str]  # These are the channels' orders in the couplings, if any floats.
 
     @property
     def errors(self) -> dict[str, float]:
         """The statistical ones."""
-        return dict(zip(self.names, statistical_errors(self.covariance, self.systematics).tolist(), strict=True))
+        errors = np.where(
+            np.isinf(np.diag(self.covariance)), math.inf, statistical_errors(self.covariance, self.systematics)
+        )
+        return dict(zip(self.names, errors.tolist(), strict=True))
 
     @property
     def total_errors(self) -> dict[str, float]:
@@ -52,26 +66,44 @@ class Forecast:
         }
         systematics = {name: asdict(shift) for name, shift in self.systematics.items()}
         record = {"n_events": self.n_events, "parameters": parameters, "covariance": self.covariance.tolist()}
+        record |= {"information": self.information.tolist(), "coupling_orders": self.coupling_orders}
+        record |= {"directions": list(map(asdict, self.directions)), "flat_directions": self.flat_directions}
         return plain(record | {"systematics": systematics})
 
     def to_latex(self) -> str:
-        return self._table().latex()
+        return "\n\n".join(table.latex() for table in self._tables())
 
     def __str__(self) -> str:
-        return f"Expected with {self.n_events:,.0f} events:\n{self._table().text()}"
+        tables = "\n\n".join(table.text() for table in self._tables())
+        return "\n".join([self._title, tables, *map(in_words, self.flat_directions)])
 
     def __repr__(self) -> str:
         errors = ", ".join(f"{name} ± {self.total_errors[name]:.3g}" for name in self.floating)
         return f"<Forecast for {self.n_events:,.0f} events: {errors}>"
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(str(self).splitlines()[0])}</p>{self._table().html()}"
+        title, *flat = (f"<p>{escape(line)}</p>" for line in (self._title, *map(in_words, self.flat_directions)))
+        return "".join([title, *(table.html() for table in self._tables()), *flat])
 
-    def _table(self) -> Table:
+    @property
+    def _title(self) -> str:
+        order = f", {' and '.join(self.coupling_orders)} in the couplings" if self.coupling_orders else ""
+        return f"Expected with {self.n_events:,.0f} events{order}:"
+
+    def _tables(self) -> list[Table]:
+        """The errors of the parameters that have one and, if some have none, those of the constrained directions."""
+        determined = [name for name in self.floating if math.isfinite(self.total_errors[name])]
+        tables = [self._errors_of(determined)] if determined else []
+        if self.flat_directions and self.directions:
+            rows = [[str(direction), f"{direction.error:.3g}"] for direction in self.directions]
+            tables.append(Table(["constrained direction", "total error"], rows))
+        return tables
+
+    def _errors_of(self, names: Sequence[str]) -> Table:
         sources = {"statistical": self.errors} | {name: shift.shifts for name, shift in self.systematics.items()}
         sources |= {"total": self.total_errors, "theory, apart": self.theory_errors}
-        rows = [[source, *(f"{abs(sizes[name]):.3g}" for name in self.floating)] for source, sizes in sources.items()]
-        return Table(["error", *self.floating], rows)
+        rows = [[source, *(f"{abs(sizes[name]):.3g}" for name in names)] for source, sizes in sources.items()]
+        return Table(["error", *names], rows)
 
 
 def forecast(
@@ -82,6 +114,7 @@ def forecast(
     n_events: float | Sequence[float] | None = None,
     use_rate: bool | None = None,
     uncertainties: Mapping[str, float] | None = None,
+    prior: Prior | None = None,
     n_points: int = 20_000,
 ) -> Forecast:
     """The errors that a fit would give, where its likelihood is close to a parabola.
@@ -90,7 +123,7 @@ def forecast(
         models: an ``Analysis``, a ``Sample`` or a list of them. Or a model or PDF or a list of those, with a
             luminosity or a number of events for each.
         luminosity, n_events: one for all models, or one for each. The luminosity is in pb⁻¹.
-        floating, uncertainties: as for ``fit``.
+        floating, uncertainties, prior: as for ``fit``.
         use_rate: adds what the numbers of events tell. By default that is so for a ``Sample`` with a luminosity.
         n_points: the information is averaged over so many generated events, which gives it to about 1/√n_points.
 
@@ -99,50 +132,47 @@ def forecast(
     >>> round(forecast(model, n_events=1600, n_points=2000).errors["m_w"], 2)
     0.05
     """
-    if not (isinstance(n_points, int | np.integer) and _FEWEST_POINTS <= n_points <= _MOST_POINTS):
-        raise ValueError(f"n_points = {n_points} is out of range: give {_FEWEST_POINTS} to {_MOST_POINTS:,}.")
+    if not (isinstance(n_points, int | np.integer) and FEWEST_POINTS <= n_points <= _MOST_POINTS):
+        raise ValueError(f"n_points = {n_points} is out of range: give {FEWEST_POINTS} to {_MOST_POINTS:,}.")
     given = list(models) if isinstance(models, Sequence) else [models]
     if not any(isinstance(one, Analysis | Sample) for one in given):
         models, use_rate = _samples(given, luminosity, n_events), bool(use_rate)
     elif luminosity is not None or n_events is not None:
         raise ValueError("A Sample has its own luminosity or n_events. Give them there.")
     experiment = Analysis.of(models, floating, uncertainties).experiment
-    values, expected = experiment.start, experiment.expected()
-    terms: list[AnyTerm] = []
-    for prediction, mean in zip(experiment.predictions, expected, strict=True):
-        if use_rate is False:
-            prediction = replace(prediction, luminosity=None)
-        elif use_rate and prediction.luminosity is None:
-            prediction = replace(
-                prediction, luminosity=prediction.luminosity_for(values, prediction.rates(values), mean)
-            )
-        if prediction.template:
-            terms.append(SimulatedTerm(prediction, None, mean))
-        else:
-            n = max(round(n_points * mean / sum(expected)), _FEWEST_POINTS)
-            rows = Dataset.of(prediction.draw(n, values, mean, np.random.default_rng(0)))
-            terms.append(Term(prediction, rows, keep=False, n_events=mean))
-    likelihood = Likelihood(experiment.parameters, terms)
-    information = likelihood.information(values)
-    names = tuple(parameter.name for parameter in experiment.parameters)
-    sizes = np.sqrt(np.diag(information)) * [parameter.scale for parameter in experiment.parameters]
-    if sizes.min() < 1e-6 or np.linalg.cond(information / np.outer(*[np.sqrt(np.diag(information))] * 2)) > 1e10:
-        raise ValueError(f"These events cannot determine {', '.join(names)} at once. Hold or constrain one of them.")
-    covariance = inverse = np.linalg.inv(information)
-    shifts = systematic_shifts(experiment.parameters, terms, values, inverse, likelihood.constraints.precision)
+    likelihood = expected_likelihood(with_prior(experiment, prior), n_points, use_rate)
+    parameters, terms, values, names = likelihood.parameters, likelihood.terms, likelihood.start, likelihood.names
+    information, n_expected = likelihood.information(values), float(sum(term.n_events for term in terms))
+    flat = FlatDirections.of(parameters, information, n_expected)
+    covariance = inverse = flat.inverse(information)
+    shifts = systematic_shifts(parameters, terms, values, inverse, likelihood.constraints.precision)
     if likelihood.simulated_terms:
         of_size = inverse @ simulation_noise(likelihood.simulated_terms, values) @ inverse
-        shifts[SIMULATION_SIZE] = Shift(None, named(experiment.parameters, np.sqrt(np.diag(of_size))))
+        shifts[SIMULATION_SIZE] = Shift(None, named(parameters, np.sqrt(np.diag(of_size))))
         covariance = inverse + of_size
+    couplings = [i for i, parameter in enumerate(parameters) if parameter.is_coupling and not parameter.systematic]
+    undetermined = [name for name, is_so in zip(names, flat.is_undetermined, strict=True) if is_so]
+    unknown = dict.fromkeys(undetermined, math.nan)
     return Forecast(
         names,
-        [parameter.name for parameter in experiment.parameters if not parameter.systematic],
-        named(experiment.parameters, values),
-        covariance,
-        shifts,
-        float(sum(expected)),
-        named(experiment.parameters, theory_errors(names, terms, values, inverse)),
+        [parameter.name for parameter in parameters if not parameter.systematic],
+        named(parameters, values),
+        _without_errors(covariance, flat.is_undetermined),
+        {name: replace(shift, shifts=shift.shifts | unknown) for name, shift in shifts.items()},
+        n_expected,
+        named(parameters, theory_errors(names, terms, values, inverse)) | unknown,
+        information,
+        flat.constrained(covariance, couplings),
+        flat.named,
+        sorted({term.prediction.model.coupling_order for term in terms}) if couplings else [],
     )
+
+
+def _without_errors(covariance: np.ndarray, is_undetermined: np.ndarray) -> np.ndarray:
+    """Give these parameters an infinite variance, and no covariance with any other."""
+    covariance = np.where(is_undetermined | is_undetermined[:, None], math.nan, covariance)
+    covariance[is_undetermined, is_undetermined] = math.inf
+    return covariance
 
 
 def _samples(models: list[Any], luminosity: Any, n_events: Any) -> list[Sample]:

@@ -1,0 +1,109 @@
+"""The information that an experiment can expect, and an experiment without its flat directions.
+
+A fit cannot find a minimum along a flat direction. So it holds one coupling of each at zero. Every other coupling of
+that direction then stands for a combination, which the events do determine, and takes that combination as its name.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from wzfit.analysis.experiment import Experiment
+from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term
+from wzfit.analysis.prediction import Component
+from wzfit.analysis.result import FitResult
+from wzfit.analysis.simulated_term import SimulatedTerm
+from wzfit.model.dataset import Dataset
+from wzfit.physics.smeft import SMEFT_NAMES
+from wzfit.statistics.directions import FlatDirections, combination, in_words
+from wzfit.statistics.prior import Prior
+
+FEWEST_POINTS = 200  # Each channel's information is averaged over at least so many generated events.
+_ELSEWHERE = 0.003  # Flatness is tested again this far from the start, in units of each coupling's scale.
+
+
+def with_prior(experiment: Experiment, prior: Prior | None) -> Experiment:
+    if prior is None:
+        return experiment
+    if not isinstance(prior, Prior):
+        raise TypeError(f"prior must be a Prior, not {type(prior).__name__}.")
+    return replace(experiment, parameters=prior.constraining(experiment.parameters))
+
+
+def expected_likelihood(experiment: Experiment, n_points: int, use_rate: bool | None = None) -> Likelihood:
+    """Return a likelihood that has the expected information, averaged over about ``n_points`` generated events."""
+    values, expected = experiment.start, experiment.expected()
+    terms: list[AnyTerm] = []
+    for prediction, mean in zip(experiment.predictions, expected, strict=True):
+        if use_rate is False:
+            prediction = replace(prediction, luminosity=None)
+        elif use_rate and prediction.luminosity is None:
+            luminosity = prediction.luminosity_for(values, prediction.rates(values), mean)
+            prediction = replace(prediction, luminosity=luminosity)
+        if prediction.template:
+            terms.append(SimulatedTerm(prediction, None, mean))
+        else:
+            n = max(round(n_points * mean / sum(expected)), FEWEST_POINTS)
+            rows = Dataset.of(prediction.draw(n, values, mean, np.random.default_rng(0)))
+            terms.append(Term(prediction, rows, keep=False, n_events=mean))
+    return Likelihood(experiment.parameters, terms)
+
+
+def without_flat_directions(experiment: Experiment) -> tuple[Experiment, list[dict[str, float]]]:
+    """Return the experiment in parameters that its events determine, and the flat directions that were taken out."""
+    if all(prediction.model.coupling_order == "linear" for prediction in experiment.predictions):
+        experiment = replace(
+            experiment, parameters=[replace(p, is_linear=p.is_coupling) for p in experiment.parameters]
+        )
+    parameters, start = experiment.parameters, experiment.start
+    if not any(parameter.name in SMEFT_NAMES for parameter in parameters):
+        return experiment, []
+    likelihood = expected_likelihood(experiment, FEWEST_POINTS)
+    n_events = sum(term.n_events for term in likelihood.terms)
+    sizes = [parameter.scale if parameter.is_coupling else 0.0 for parameter in parameters]
+    elsewhere = likelihood.information(start + _ELSEWHERE * np.random.default_rng(0).normal(size=len(start)) * sizes)
+    flat = FlatDirections.of(parameters, likelihood.information(start) + elsewhere, n_events)
+    if len(FlatDirections.of(parameters, elsewhere, n_events).pivots) > len(flat.pivots):
+        raise ValueError(
+            "The likelihood is flat along a curve in the couplings, so no fixed combination of them can be quoted. "
+            "Use coupling_order='linear', float fewer couplings, or give a luminosity or a prior."
+        )
+    if not flat.kept:
+        words = " ".join(map(in_words, flat.named))
+        raise ValueError(f"These events determine none of the floating parameters. {words} Float others.")
+    return (_holding_pivots(experiment, flat) if flat.pivots else experiment), flat.named
+
+
+def naming_flat_directions(result: FitResult, flat: list[dict[str, float]]) -> FitResult:
+    """Add the flat directions to a result. Its fits of single parts held the combinations, so their values go."""
+    if any(len(direction) > 1 for direction in flat):
+        samples = [replace(sample, parameters={}) for sample in result.samples]
+        channels = [replace(channel, parameters={}) for channel in result.channels]
+        result = replace(result, samples=samples, channels=channels, errors_without_nuisances={})
+    return replace(result, flat_directions=flat, cautions=[*result.cautions, *map(in_words, flat)])
+
+
+def _holding_pivots(experiment: Experiment, flat: FlatDirections) -> Experiment:
+    parameters, kept = experiment.parameters, flat.kept
+    names = {parameters[i].name: combination(flat.measured(i)) for i in kept}
+    starts = flat.with_pivots_at_zero(experiment.start)
+    centres = flat.with_pivots_at_zero(np.array([parameter.constrained_to for parameter in parameters]))
+    remaining = [
+        replace(
+            parameters[i],
+            name=names[parameters[i].name],
+            start=float(starts[i]),
+            centre=float(centres[i]),
+            ties=tuple((names[other], x) for other, x in parameters[i].ties if other in names),
+            is_combination=bool(flat.is_undetermined[i]),
+        )
+        for i in kept
+    ]
+
+    def held(component: Component) -> Component:
+        return replace(component, links=component.links[:, kept], factors=tuple(map(kept.index, component.factors)))
+
+    predictions = [replace(p, components=tuple(map(held, p.components))) for p in experiment.predictions]
+    return replace(experiment, parameters=remaining, predictions=predictions)
