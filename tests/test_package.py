@@ -38,8 +38,10 @@ def test_imports_run_one_way(floor):
 
 def test_public_names_are_these():
     assert wzfit.__all__ == [
-        "Analysis", "AsymptoticCalculator", "Background", "EXAMPLE", "FourFermionPDF", "Model", "Sample", "Simulation",
-        "cache", "calibrate", "detector", "fit", "forecast", "from_zfit", "generate", "learn", "plot", "read",
+        "Analysis", "AsymptoticCalculator", "Background", "EXAMPLE", "FourFermionPDF", "Model", "Prior",
+        "Sample", "Simulation",
+        "Variation", "cache", "calibrate", "combine", "detector", "export", "fit", "forecast", "from_zfit", "generate",
+        "learn", "plot", "read",
         "read_analysis", "read_by_energy", "read_calibration", "read_learned", "read_result", "read_study", "report",
         "reweighted", "running_on", "select", "space", "squared_amplitude", "to_data", "toys",
     ]  # fmt: skip
@@ -48,6 +50,8 @@ def test_public_names_are_these():
 
 PUBLIC = {f"wzfit.{name}": getattr(wzfit, name) for name in wzfit.__all__ if name != "EXAMPLE"}
 MEMBERS = {f"wzfit.plot.{name}": getattr(wzfit.plot, name) for name in wzfit.plot.__all__} | {
+    f"wzfit.export.{name}": getattr(wzfit.export, name) for name in wzfit.export.__all__
+} | {
     f"pdf.{name}": member for name, member in vars(wzfit.FourFermionPDF).items()
     if not name.startswith("_") and name not in dir(zfit.pdf.BasePDF) and name != "of_shape"
 }  # fmt: skip

@@ -15,6 +15,7 @@ _HOMES = {
     "Analysis": "analysis.analysis",
     "AsymptoticCalculator": "zfit_bridge.asimov",
     "Background": "analysis.background",
+    "Prior": "statistics.prior",
     "Sample": "analysis.sample",
     "Simulation": "simulation.source",
     "learn": "simulation.learning",
@@ -31,6 +32,7 @@ _HOMES = {
     "read_calibration": "analysis.calibration",
     "reweighted": "analysis.reweighting",
     "cache": "storage.cache",
+    "combine": "analysis.combination",
     "fit": "analysis.fit",
     "forecast": "studies.forecast",
     "generate": "studies.generate",
@@ -46,10 +48,11 @@ _HOMES = {
 _BRIDGE = {
     "_TemplatePDF": ("zfit_bridge.template_pdf", "TemplatePDF"),
     "_ZfitShape": ("zfit_bridge.shape", "ZfitShape"),
+    "_to_blinded_zfit": ("zfit_bridge.export", "to_blinded_zfit"),
     "_to_zfit": ("zfit_bridge.export", "to_zfit"),
 }
 _RENAMED = {"Variation": ("selection.variations", "UserVariation")}
-_MODULES = {"detector": "detector", "plot": "output.plot"}
+_MODULES = {"detector": "detector", "export": "output.export", "plot": "output.plot"}
 __all__ = sorted(["EXAMPLE", *_HOMES, *_RENAMED, *_MODULES])
 
 

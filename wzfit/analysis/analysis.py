@@ -12,6 +12,7 @@ import numpy as np
 
 import wzfit
 from wzfit.analysis.assembly import assemble
+from wzfit.analysis.blinding import Blinding
 from wzfit.analysis.distinct import check_distinct
 from wzfit.analysis.experiment import Experiment
 from wzfit.analysis.sample import Sample, checked_uncertainties
@@ -31,6 +32,7 @@ class Analysis:
         uncertainties: Gaussian errors by name. Each makes a nuisance parameter that is common to all samples, and is
             profiled: an option such as ``sqrt_s`` (in GeV), or ``luminosity`` or ``efficiency`` (relative). For a
             parameter that floats it is a constraint, which counts in its statistical error.
+        blind: a phrase. Results then show each floating physics parameter plus a hidden offset, which the phrase fixes.
         options: those of ``Sample`` and ``Model``, for each sample that does not have its own.
 
     >>> samples = [Sample(sqrt_s=e, final_state="mu- vm~ j j", luminosity=500) for e in (189, 207)]
@@ -44,6 +46,7 @@ class Analysis:
         floating: str | Sequence[str] = "m_w",
         *,
         uncertainties: Mapping[str, float] | None = None,
+        blind: str | Blinding | None = None,
         **options: Any,
     ) -> None:
         given = list(samples) if isinstance(samples, list | tuple) else [samples]
@@ -53,6 +56,9 @@ class Analysis:
         if described and (own := [name for name in _OF_ONE_SAMPLE if name in options]):
             raise ValueError(f"{own[0]} belongs to a sample. Give it to each Sample.")
         self.floating, self.uncertainties = names_of(floating), checked_uncertainties(uncertainties)
+        self.blinding = None if blind is None else Blinding.of(blind)
+        if self.blinding and not self.blinding.offsets(self.floating):
+            raise ValueError("blind hides the W's mass, its width and the couplings, but none of them floats.")
         completed = [
             one.changed(_for(one, described, options)) if isinstance(one, Sample) else Sample(one, **options)
             for one in given
@@ -76,11 +82,14 @@ class Analysis:
         self, floating: Any = None, uncertainties: Mapping[str, float] | None = None, **options: Any
     ) -> Analysis:
         """A copy in which other parameters float, or with other ``uncertainties``, or other options in every sample."""
-        samples = list(self.samples.values())
+        samples, blind = list(self.samples.values()), options.pop("blind", None)
+        if self.blinding and blind is not None and Blinding.of(blind) != self.blinding:
+            raise ValueError("This analysis is already blinded with another phrase.")
         changed = Analysis(
             [sample.changed(**_for(sample, samples, options)) for sample in samples],
             self.floating if floating is None else floating,
             uncertainties=self.uncertainties if uncertainties is None else uncertainties,
+            blind=self.blinding or blind,
         )
         changed._toy = self._toy
         return changed
@@ -96,12 +105,23 @@ class Analysis:
         toy._toy = self.experiment.with_toy(self.experiment.draw(random), random)
         return toy
 
+    @property
+    def is_generated(self) -> bool:
+        """Whether its events are a toy's, and not its samples' own."""
+        return self._toy is not None
+
     def to_zfit(self) -> Any:
-        """Its ``loss``, with the ``models``, ``data``, ``constraints`` and ``parameters`` that this is made of."""
+        """Its ``loss``, with the ``models``, ``data``, ``constraints`` and ``parameters`` that this is made of.
+
+        A blinded analysis gives only a loss and its parameters, since a model would show the true values.
+        """
+        if self.blinding:
+            return wzfit._to_blinded_zfit(self.experiment.likelihood(), self.blinding.offsets(self.floating))
         return wzfit._to_zfit(self.experiment.likelihood(every_table=True))
 
     def __repr__(self) -> str:
-        return f"Analysis(samples={list(self.samples)}, floating={self.floating}, uncertainties={self.uncertainties})"
+        shown = f"samples={list(self.samples)}, floating={self.floating}, uncertainties={self.uncertainties}"
+        return f"Analysis({shown}, blinded)" if self.blinding else f"Analysis({shown})"
 
 
 def _for(sample: Sample, samples: Sequence[Sample], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,25 +5,31 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from wzfit.analysis import errors
 from wzfit.analysis.analysis import Analysis
+from wzfit.analysis.blinding import Blinding
 from wzfit.analysis.errors import Shift
 from wzfit.analysis.experiment import Origin
 from wzfit.analysis.flat_directions import naming_flat_directions, with_prior, without_flat_directions
 from wzfit.analysis.goodness import Goodness, tests_against_model
+from wzfit.analysis.keeping import keep
 from wzfit.analysis.likelihood import AnyTerm, Likelihood
 from wzfit.analysis.parts import PartFit, Parts
 from wzfit.analysis.prediction import Prediction
 from wzfit.analysis.result import ChannelResult, FitResult, Fitted, OtherMinimum, SampleResult
 from wzfit.analysis.theory import RECONNECTION, lacks_reconnection, theory_errors
+from wzfit.events import Events
 from wzfit.model.dataset import nothing_left
 from wzfit.model.model import Model
 from wzfit.model.settings import settings_of
 from wzfit.physics.electroweak import to_running_width
+from wzfit.selection.variations import VARIATIONS
+from wzfit.statistics.kept import physics_of
 from wzfit.statistics.objective import Minimum
 from wzfit.statistics.prior import Prior
 from wzfit.statistics.profile import Profile
@@ -56,7 +62,7 @@ def fit(
         prior: a Gaussian constraint with a covariance, on parameters that float.
         calibration: a line from ``calibrate``, which adds the calibrated mass.
         checks: test the goodness of fit, without which a valid result says less.
-        options: those of ``Model``, and for plain events also those of ``Sample``, such as ``luminosity``.
+        options: ``blind``, those of ``Model``, and for plain events also those of ``Sample``, such as ``luminosity``.
 
     >>> import wzfit
     >>> events = wzfit.read(wzfit.EXAMPLE)
@@ -65,12 +71,76 @@ def fit(
     (True, 80.2)
     """
     analysis = Analysis.of(events, floating, uncertainties, **options | ({"uncalibrated": True} if calibration else {}))
+    if calibration and analysis.blinding:
+        raise ValueError(
+            "A calibration line cannot be blinded: the gap between the raw and the calibrated mass gives the true one "
+            "away. Fit with a simulation."
+        )
     experiment, flat = without_flat_directions(with_prior(analysis.experiment, prior))
     if calibration:
         calibration.check(experiment.predictions, analysis.floating)
     result = result_of(experiment.likelihood(), experiment.origins, checks and not calibration)
     result = naming_flat_directions(result, flat)
+    profile, origins = result.profile, experiment.origins
+    owners = _self_calibration(analysis, profile.likelihood)
+    result = replace(result, keep=partial(keep, profile, origins, result.systematics, _events(analysis), owners))
+    if analysis.blinding:
+        return _blinded(result, analysis.blinding, origins)
     return calibration.apply(result, checks) if calibration else result
+
+
+def _events(analysis: Analysis) -> dict[str, Events]:
+    samples = {} if analysis.is_generated else analysis.samples
+    return {name: sample.contents.events[0] for name, sample in samples.items() if sample.contents.events}
+
+
+def _self_calibration(analysis: Analysis, likelihood: Likelihood) -> dict[str, str]:
+    """The sample of each default variation, which has no sample in its name if there is only one with a simulation."""
+    common = {*analysis.floating, *analysis.uncertainties}
+    names = [name for name in likelihood.names if name in VARIATIONS and name not in common]
+    return {name: term.prediction.sample for term in likelihood.simulated_terms[:1] for name in names}
+
+
+def _blinded(result: FitResult, blinding: Blinding, origins: Sequence[Origin]) -> FitResult:
+    """Add the offsets. All that follows from a hidden value, such as the W's width, is made from the shown one."""
+    profile = result.profile
+    offsets = {
+        name: sum(weights[coupling] * offset for coupling, offset in blinding.offsets(weights).items())
+        for name, weights in result.measured_sums.items()
+    }
+    names, start, best = profile.likelihood.names, profile.likelihood.start, profile.best.values
+
+    def moved(parameters: Mapping[str, Fitted]) -> dict[str, Fitted]:
+        return {name: fitted.moved(offsets.get(name, 0.0)) for name, fitted in parameters.items()}
+
+    channels = []
+    for term, channel in zip(profile.likelihood.terms, result.channels, strict=True):
+        model = term.prediction.model_at(np.where([name in offsets for name in names], start, best))
+        steps = {physics_of(name): (best - start)[names.index(name)] + offset for name, offset in offsets.items()}
+        model = model.changed(**{name: float(model.values([name])[0] + step) for name, step in steps.items()})
+        settings = channel_settings(term.prediction, model)
+        channels.append(replace(channel, parameters=moved(channel.parameters), settings=settings, live_model=model))
+    samples = [
+        replace(
+            sample,
+            parameters=moved(sample.parameters),
+            header_disagrees=_disagreements(o.header, [c.model for c in channels if c.sample == o.name], names),
+        )
+        for sample, o in zip(result.samples, origins, strict=True)
+    ]
+    return replace(
+        result,
+        parameters=moved(result.parameters),
+        other_minima=[
+            replace(other, values={name: value + offsets.get(name, 0.0) for name, value in other.values.items()})
+            for other in result.other_minima
+        ],
+        masses=masses_of(channels[0].model),
+        samples=samples,
+        channels=channels,
+        blinding=blinding.tag,
+        keep=lambda: result.kept.hidden(offsets),
+    )
 
 
 def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -> FitResult:
@@ -114,8 +184,8 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
     notes = _notes(origins)
     if "m_w" in names and any(map(lacks_reconnection, terms)):
         notes.append(
-            f"No alternative simulation stands for colour reconnection, so the theory error takes it to move the mass of "
-            f"four jets by {1e3 * RECONNECTION:.0f} MeV."
+            f"No alternative simulation stands for colour reconnection, so the theory error takes it to move the mass "
+            f"of four jets by {1e3 * RECONNECTION:.0f} MeV."
         )
     return FitResult(
         minimum_status=best.status,
@@ -125,11 +195,9 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
             for i, name in enumerate(names)
         },
         covariance=profile.covariance,
-        other_minima=[
-            OtherMinimum(dict(zip(names, m.values.tolist(), strict=True)), m.nll - best.nll) for m in profile.rivals()
-        ],
+        other_minima=other_minima(profile),
         systematics=shifts,
-        masses=_masses(channels[0].model),
+        masses=masses_of(channels[0].model),
         samples=samples,
         channels=channels,
         compatibility=compatibility,
@@ -138,8 +206,14 @@ def result_of(likelihood: Likelihood, origins: Sequence[Origin], checks: bool) -
         cautions=list(dict.fromkeys(caution for origin in origins for caution in origin.cautions)),
         needs_calibration=any(origin.needs_calibration for origin in origins),
         errors_without_nuisances={name: fitted.error for name, fitted in parts.fit(terms).parameters.items()},
+        keep=partial(keep, profile, origins, shifts, {}, {}),
         live_profile=profile,
     )
+
+
+def other_minima(profile: Profile[Any]) -> list[OtherMinimum]:
+    parameters = profile.likelihood.parameters
+    return [OtherMinimum(errors.named(parameters, m.values), m.nll - profile.best.nll) for m in profile.rivals()]
 
 
 def _other_errors(
@@ -183,7 +257,7 @@ def _channel(term: AnyTerm, names: Sequence[str], best: Minimum, alone: PartFit)
     )  # fmt: skip
 
 
-def _masses(model: Model) -> dict[str, float]:
+def masses_of(model: Model) -> dict[str, float]:
     fixed = model.expansion().mass_and_width(*model.values(["m_w", "gamma_w"]))
     return {"fixed_width": float(fixed[0]), "running_width": float(to_running_width(*fixed)[0])}
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from wzfit import __version__
 from wzfit.analysis import summary
 from wzfit.analysis.errors import Shift
 from wzfit.analysis.goodness import LOWEST_P_VALUE, Goodness
+from wzfit.analysis.keeping import Kept
 from wzfit.analysis.likelihood import Likelihood
 from wzfit.model.model import Model
 from wzfit.model.settings import model_from
+from wzfit.statistics.kept import KeptLikelihood, physics_of
 from wzfit.statistics.profile import Profile, Region
 from wzfit.statistics.scan import Scan, scan
 from wzfit.storage.formats import Format, plain
@@ -43,6 +46,10 @@ class Fitted:
     @property
     def interval(self) -> tuple[float, float] | None:
         return (self.regions[68][0][0], self.regions[68][-1][1]) if self.regions else None
+
+    def moved(self, offset: float) -> Fitted:
+        regions = {level: [(a + offset, b + offset) for a, b in region] for level, region in self.regions.items()}
+        return replace(self, value=self.value + offset, regions=regions)
 
     def __str__(self) -> str:
         systematic = math.sqrt(max(self.total_error**2 - self.error**2, 0.0))
@@ -129,7 +136,9 @@ class FitResult:
     calibrated: Calibrated | None = None
     needs_calibration: bool = False  # This is so for the raw value of real jets that bias it.
     errors_without_nuisances: Mapping[str, float] = field(default_factory=dict)  # These are the statistical ones.
-    live_profile: Profile[Likelihood] | None = None
+    blinding: str | None = None  # A blinded result has a tag, which is the same for all that share its phrase.
+    keep: Callable[[], Kept] = field(kw_only=True)  # This takes time, so it waits until ``kept`` is needed.
+    live_profile: Profile[Likelihood] | None = None  # It is never blinded, so nothing may show its values.
     flat_directions: Sequence[Mapping[str, float]] = ()  # These steps in the couplings change nothing.
 
     @property
@@ -177,11 +186,23 @@ class FitResult:
         return {n: {name: float(moves[names.index(n), names.index(name)]) for name in self.floating} for n in nuisances}
 
     @property
+    def measured_sums(self) -> dict[str, dict[str, float]]:
+        """Each floating physics parameter as a weighted sum, which has several terms beside a flat direction."""
+        sums = {name: {own: 1.0} for name in self.floating if (own := physics_of(name))}
+        for direction in self.flat_directions:
+            (held,) = direction.keys() - set(map(physics_of, self.floating))
+            for name, weights in sums.items():
+                if step := direction.get(physics_of(name)):
+                    weights[held] = -step / direction[held]
+        return sums
+
+    @property
     def inputs(self) -> dict[str, Any]:
         """The settings that all channels share, other than the fitted parameters."""
         first, *others = (dict(channel.settings["model"]) for channel in self.channels)
         shared = {name: value for name, value in first.items() if all(other[name] == value for other in others)}
-        shared["couplings"] = {k: v for k, v in shared.get("couplings", {}).items() if k not in self.parameters}
+        fitted = set(map(physics_of, self.parameters))
+        shared["couplings"] = {k: v for k, v in shared.get("couplings", {}).items() if k not in fitted}
         return {name: value for name, value in shared.items() if name not in self.parameters}
 
     @property
@@ -190,15 +211,40 @@ class FitResult:
 
     @property
     def profile(self) -> Profile[Likelihood]:
+        """The profile likelihood of the events themselves."""
+        if self.blinding:
+            raise ValueError("A blinded result does not give out its true likelihood. Use its scan and its plots.")
+        return self._with_events()
+
+    def _with_events(self) -> Profile[Likelihood]:
         if self.live_profile is None:
-            raise ValueError("A result that was read from a file has its numbers, but not its events. Fit them again.")
+            raise ValueError("A saved or combined result has its numbers, but not its events. Fit them again.")
         return self.live_profile
+
+    @cached_property
+    def kept(self) -> Kept:
+        """The likelihood as the numbers that a file holds."""
+        return self.keep()
+
+    @cached_property
+    def shown_profile(self) -> Profile[Any]:
+        """What scans and contours show: the events' own profile, or else the one that is kept."""
+        if self.live_profile is not None and not self.blinding:
+            return self.live_profile
+        if self.kept.missing:
+            raise ValueError(f"This result keeps no likelihood to scan: {self.kept.missing}.")
+        return KeptLikelihood(self.kept.fits).profile()
 
     def scan(
         self, name: str | None = None, n_points: int | None = None, limits: tuple[float, float] | None = None
     ) -> Scan:
         """The profile likelihood of a parameter, by default of the first and as far as three standard deviations."""
-        return scan(self.profile, name or self.floating[0], n_points, limits)
+        profile, name = self.shown_profile, name or self.floating[0]
+        if limits and isinstance(profile.likelihood, KeptLikelihood) and name in self.parameters:
+            lower, upper = profile.likelihood.reach(name)
+            if limits[0] < lower or limits[1] > upper:
+                raise ValueError(f"This result keeps the likelihood of {name} only from {lower:.6g} to {upper:.6g}.")
+        return scan(profile, name, n_points, limits)
 
     def to_dict(self) -> dict[str, Any]:
         """For JSON, which has null for an open end and for a number that does not exist."""
@@ -223,6 +269,7 @@ class FitResult:
             "valid": self.valid,
             "status": self.status,
             "minimum_status": self.minimum_status,
+            "blinding": self.blinding,
             "events": {
                 "read": self.n_read,
                 "used": self.n_used,
@@ -249,6 +296,7 @@ class FitResult:
             "flat_directions": list(self.flat_directions),
             "notes": list(self.notes),
             "cautions": list(self.cautions),
+            "likelihood": self.kept.to_dict(),
         }
 
     def to_latex(self) -> str:
@@ -262,14 +310,14 @@ class FitResult:
         numbers = ", ".join(
             f"{n}={self.parameters[n].value:.6g} ± {self.parameters[n].total_error:.2g}" for n in self.floating
         )
-        return f"<FitResult, {'valid' if self.valid else 'NOT VALID'}: {numbers}>"
+        return f"<FitResult, {'valid' if self.valid else 'NOT VALID'}{', BLINDED' if self.blinding else ''}: {numbers}>"
 
     def _repr_html_(self) -> str:
         return summary.html(self)
 
 
 def read_result(path: str | os.PathLike[str]) -> FitResult:
-    """Open what ``result.save``, ``--save`` or ``--json`` wrote. It has all the numbers, but cannot scan again.
+    """Open what ``result.save``, ``--save`` or ``--json`` wrote. It can be scanned, drawn and combined.
 
     Args:
         path: the file.
@@ -281,12 +329,12 @@ def read_result(path: str | os.PathLike[str]) -> FitResult:
 
 
 def _from_version_1(**content: Any) -> FitResult:
-    """It said only in a note that a value was raw, and had no breakdown by channel."""
+    """It said only in a note that a value was raw, and had no breakdown by channel and no likelihood."""
     needs_calibration = any(note.startswith("UNCALIBRATED") for note in content["notes"])
     channels = [channel | {"error_shares": {}} for channel in content["channels"]]
-    return _from_content(
-        **content | {"needs_calibration": needs_calibration, "errors_without_nuisances": {}, "channels": channels}
-    )
+    likelihood = Kept.nothing("its file has version 1 of the format. Fit its events again").to_dict()
+    added = {"needs_calibration": needs_calibration, "errors_without_nuisances": {}, "blinding": None}
+    return _from_content(**content | added | {"channels": channels, "likelihood": likelihood})
 
 
 def _from_content(**content: Any) -> FitResult:
@@ -308,6 +356,7 @@ def _from_content(**content: Any) -> FitResult:
     def parameters(part: Mapping[str, Any]) -> dict[str, Fitted]:
         return {name: fitted(value) for name, value in part["parameters"].items()}
 
+    kept = Kept.from_dict(content["likelihood"])
     return FitResult(
         minimum_status=content["minimum_status"],
         floating=content["floating"],
@@ -342,4 +391,6 @@ def _from_content(**content: Any) -> FitResult:
         needs_calibration=content["needs_calibration"],
         errors_without_nuisances=numbers(content["errors_without_nuisances"]),
         calibrated=content["calibrated"] and Calibrated(**content["calibrated"]),
+        blinding=content["blinding"],
+        keep=lambda: kept,
     )

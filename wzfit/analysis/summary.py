@@ -36,7 +36,8 @@ def tables(result: FitResult) -> list[Table]:
 
 
 def _blocks(result: FitResult) -> Iterator[Table | list[str]]:
-    yield [*_verdict(result), *result.cautions]
+    blinded = [f"BLINDED: hidden offsets are added to the physics parameters that float (tag {result.blinding})."]
+    yield [*_verdict(result), *(blinded if result.blinding else []), *result.cautions]
     yield _parameters(result)
     if remarks := _remarks(result):
         yield remarks

@@ -8,11 +8,12 @@ from wzfit import __version__
 from wzfit.cli.cache import cache
 from wzfit.cli.console import quieten_tensorflow
 from wzfit.cli.fitting import calibrate, fit, scan
+from wzfit.cli.handing_over import combine, export
 from wzfit.cli.simulating import forecast, generate, toys
 
 
 @click.group(
-    commands=[fit, scan, toys, forecast, generate, calibrate, cache],
+    commands=[fit, scan, combine, export, toys, forecast, generate, calibrate, cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="wzfit")

@@ -29,6 +29,7 @@ _fit_options = options.together(
     click.option("--luminosity", type=float, metavar="PB", help="In 1/pb. With it the number of events is fitted too."),
     options.model,
     options.parameters,
+    click.option("--blind", metavar="PHRASE", help="Hide the measured values behind offsets that this phrase fixes."),
     click.option("--calibration", type=options.existing_file, help="Apply what wzfit calibrate wrote."),
     click.option(
         "--calibration-jets", type=click.Choice(["real", "partons"]), help="What an old calibration was made on."
@@ -123,6 +124,7 @@ def _run(
     example: bool,
     calibration: Path | None,
     calibration_jets: str | None,
+    blind: str | None,
     checks: bool,
     scheduler: str | None,
     cache_gib: float | None,
@@ -142,7 +144,9 @@ def _run(
         outputs.check([plot, save, report], [*source.inputs, calibration, given["detector"]])
     with console.working(scheduler, cache_gib, before_tensorflow=source.read):
         line = wzfit.read_calibration(calibration, calibration_jets) if calibration else None
-        result = wzfit.fit(source.analysis(), calibration=line, checks=checks)
+        result = wzfit.fit(
+            source.analysis(), calibration=line, checks=checks, **{} if blind is None else {"blind": blind}
+        )
         text, record, draw = "", dict[str, Any](), None
         try:
             text, record, draw = finish(result)

@@ -64,15 +64,16 @@ def report(result: Any, path: str | os.PathLike[str], overwrite: bool = False) -
 
 def _figures(result: FitResult) -> Iterator[tuple[str, Figure]]:
     live = result.live_profile is not None
+    has_likelihood = (live and not result.blinding) or not result.kept.missing
     if result.minimum_status == "ok":
         for name in result.floating:
-            if live:
+            if has_likelihood:
                 yield f"The likelihood of {name}", plot.scan(result.scan(name))
             if len(result.channels) > 1 and name in result.channels[0].parameters:
                 yield f"{name} by sample and channel", plot.forest(result, name)
             if result.systematics:
                 yield f"The errors of {name}", plot.breakdown(result, name)
-        for x, y in list(itertools.combinations(result.floating, 2))[: _MOST_CONTOURS if live else 0]:
+        for x, y in list(itertools.combinations(result.floating, 2))[: _MOST_CONTOURS if has_likelihood else 0]:
             yield f"The contours of {x} and {y}", plot.contours(result, x, y)
     for i, channel in enumerate(result.channels if live else ()):
         yield f"The data of {channel.name} in {channel.sample} against the fit", plot.projections(result, i)

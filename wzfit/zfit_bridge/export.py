@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import zfit
 from wzfit.analysis.likelihood import Likelihood, Term
 from wzfit.analysis.prediction import Component
 from wzfit.analysis.simulated_term import SimulatedTerm
+from wzfit.statistics.descent import descend
 from wzfit.statistics.parameters import Parameter
 from wzfit.zfit_bridge.pdf import FourFermionPDF
 from wzfit.zfit_bridge.shape import ZfitShape
@@ -51,6 +52,33 @@ def to_zfit(likelihood: Likelihood) -> ZfitAnalysis:
     ]
     loss = (zfit.loss.ExtendedUnbinnedNLL if extended else zfit.loss.UnbinnedNLL)(models, data, constraints=constraints)
     return ZfitAnalysis(loss, models, data, constraints, dict(zip(likelihood.names, parameters, strict=True)))
+
+
+def to_blinded_zfit(likelihood: Likelihood, offsets: Mapping[str, float]) -> ZfitAnalysis:
+    """A closed loss of the blinded values, with its constraints inside.
+
+    The usual start or limits of a hidden parameter would give its offset away. So it starts at a minimum, and has none.
+    """
+    shifts = np.array([offsets.get(name, 0.0) for name in likelihood.names])
+    limits = np.array([known.limits for known in likelihood.parameters]).T
+    steps = np.array([known.step_for(likelihood.n_effective) for known in likelihood.parameters])
+    start = descend(likelihood, likelihood.start, range(len(shifts))) + shifts
+    parameters = [
+        zfit.Parameter(known.name, value, stepsize=step)
+        if known.name in offsets
+        else _parameter(replace(known, start=value), likelihood)
+        for known, value, step in zip(likelihood.parameters, start, steps, strict=True)
+    ]
+
+    def height(shown: np.ndarray) -> np.float64:
+        values = np.clip(shown - shifts, *limits)
+        return np.float64(likelihood(values) + np.sum(((shown - shifts - values) / steps) ** 2))
+
+    def value(own: Sequence[Any]) -> tf.Tensor:
+        return tf.reshape(tf.numpy_function(height, [tf.stack([p.value() for p in parameters])], tf.float64), [])
+
+    loss = zfit.loss.SimpleLoss(value, parameters, errordef=0.5, gradient="num", hessian="num")
+    return ZfitAnalysis(loss, [], [], [], dict(zip(likelihood.names, parameters, strict=True)))
 
 
 def _parameter(known: Parameter, likelihood: Likelihood) -> Any:

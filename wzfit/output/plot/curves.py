@@ -51,7 +51,7 @@ def contours(result: Any, x: str, y: str, ax: Any = None) -> Figure:
         grids, points, name = [_ellipse(result, x, y)], [], ""
     else:
         result = as_result(result)
-        grids, name = surfaces(result.profile, x, y), "Best fit"
+        grids, name = surfaces(result.shown_profile, x, y), "Blinded fit" if result.blinding else "Best fit"
         points = [
             {n: fitted.value for n, fitted in result.parameters.items()},
             *(m.values for m in result.other_minima),
@@ -65,9 +65,11 @@ def contours(result: Any, x: str, y: str, ax: Any = None) -> Figure:
             axes.plot(
                 point[x], point[y], "kx" if i else "k+", markersize=10, label=[name, "Other minimum", None][min(i, 2)]
             )
-        if {x, y} <= set(COUPLING_NAMES):
+        # Among blinded values, the place of the Standard Model is not known.
+        couplings = set() if not isinstance(result, Forecast) and result.blinding else {x, y} & set(COUPLING_NAMES)
+        if len(couplings) == 2:
             axes.plot(0, 0, "*", color="C3", markersize=13, label="Standard Model")
-        elif x in COUPLING_NAMES or y in COUPLING_NAMES:
+        elif couplings:
             (axes.axvline if x in COUPLING_NAMES else axes.axhline)(0, color="C3", ls="--", label="Standard Model")
         axes.use_sticky_edges = False
         axes.set(xlabel=label(x), ylabel=label(y))

@@ -46,7 +46,7 @@ def projections(
             network can be drawn.
         ax: as many axes as there are panels.
     """
-    profile = as_result(result).profile
+    profile = as_result(result)._with_events()
     terms, values = profile.likelihood.terms, profile.best.values
     names = [term.prediction.channel for term in terms]
     if channel not in (*range(len(terms)), *names):
