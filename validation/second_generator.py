@@ -64,6 +64,7 @@ def main():
         "second_generator.py ENV REFERENCE FOLDER",
         TEXT,
         table(header, rows(files, options.folder)),
+        FINDINGS,
     )
 
 
@@ -82,6 +83,11 @@ detector.
 ℓ is an electron, a muon or a tau of either charge. Each fit takes the categories with an electron or a muon and two
 jets, uses only their shapes, and takes the simulation as exact. The table gives the fitted value minus the true one.
 The errors include the simulation's size, so rows that share a sample are correlated.
+"""
+FINDINGS = """
+With wzfit's own Standard Model events as the simulation, all four parameters close within one error. With Pythia's,
+M_W is 2.2 errors high and Δκγ up to 2.0. The last two rows share that simulation, whose size is most of their error,
+so they are not two separate findings. These samples cannot tell a bias of that size from a fluctuation.
 """
 
 if __name__ == "__main__":
