@@ -124,10 +124,10 @@ class Template:
     def moment_noise(self, values: np.ndarray) -> np.ndarray:
         """The covariance of the flattened moments that comes from the simulations' size, their slopes' included."""
         parameters = self.basis.completed(values)
-        leading, x = self.basis.series.leading_terms(parameters), np.array(self.basis.steps(parameters))
+        leading = self.basis.series.leading_terms(parameters)
         noise = sum(
-            parameters[name] ** 2 * (sums.covariance(leading) + np.tensordot([x**2, x**4], sums.moment_shift_noise, 2))
-            for name, sums in self.sums.items()
+            parameters[name] ** 2 * sums.covariance(leading) + np.tensordot(shifts**2, sums.moment_shift_noise, 2)
+            for (name, sums), shifts in zip(self.sums.items(), self._shift_factors(parameters), strict=True)
         )
         for name, difference in self.differences.items():
             noise = noise + parameters[name] ** 2 * difference.noise
@@ -136,10 +136,9 @@ class Template:
     def histograms(self, values: np.ndarray) -> Histograms:
         functions, slopes = self.basis.differentiated(values, self.basis.series.separate_terms)
         parameters = self.basis.completed(values)
-        x = np.array(self.basis.steps(parameters))
         variances = sum(
-            parameters[name] ** 2 * (sums.histogram_noise + (x**2 + x**4) / 2 @ sums.histogram_shift_noise)
-            for name, sums in self.sums.items()
+            parameters[name] ** 2 * sums.histogram_noise + np.mean(shifts**2, axis=0) @ sums.histogram_shift_noise
+            for (name, sums), shifts in zip(self.sums.items(), self._shift_factors(parameters), strict=True)
         ) + sum(parameters[name] ** 2 * own.histogram_noise for name, own in self.differences.items())
         table = self._histogram_table
         return Histograms(self._by_source((table * functions).T), np.asarray(variances), table @ slopes)
@@ -170,6 +169,11 @@ class Template:
         n_terms = len(self.basis.series.separate_terms(self.basis.series.central))
         sources = [_columns(sums.histograms, sums.histogram_shifts, n_terms) for sums in self.sums.values()]
         return np.column_stack([*sources, *(own.histograms for own in self.differences.values())])
+
+    def _shift_factors(self, parameters: Mapping[str, Array]) -> np.ndarray:
+        """(sources, 2, variations): what multiplies each variation's slope and curvature, and so their noise."""
+        functions = self.basis.functions(parameters, lambda _: np.zeros(0))
+        return functions[: len(functions) - len(self.differences)].reshape(len(self.sums), 2, -1)
 
     def _by_source(self, by_function: np.ndarray) -> np.ndarray:
         """Sums the first axis for each source. What the alternatives add is booked with the first."""
