@@ -236,7 +236,7 @@ def test_the_reconstructed_mass_peaks_at_the_w(result):
         (lambda e: wzfit.fit(Sample(model(), n_events=5)), "no events to fit"),
         (lambda e: wzfit.fit([Sample(e)], luminosity=5), "belongs to a sample"),
         (lambda e: wzfit.fit(np.zeros((3, 7))), "Read a table with wzfit.read first"),
-        (lambda e: Sample(final_state=MUON), "needs sqrt_s"),
+        (lambda e: Analysis(Sample(final_state=MUON)), "needs sqrt_s"),
         (lambda e: Background(flat_pdf(wzfit.space("1a", 190.0))), "Say how large"),
         (lambda e: wzfit.toys(Sample(model()), n_toys=1, seed=1), "either a luminosity"),
         (lambda e: wzfit.plot.contours(e, "m_w", "dg1z"), "needs the result of wzfit.fit"),

@@ -57,7 +57,8 @@ def test_with_simulation_every_channel_is_fitted(record, result):
     assert result.to_dict() == record  # one learned, and the other read its file
     assert len(record["channels"]) == 5
     assert m_w["value"] == pytest.approx(TRUE_MASS, abs=3 * m_w["total_error"])
-    assert m_w["error"] < 0.0215 * np.sqrt(1000 / 60)  # that of a two-mass kinematic fit
+    # This is the error of a two-mass kinematic fit, which also takes the calibration as known.
+    assert record["errors_without_nuisances"]["m_w"] < 0.0215 * np.sqrt(1000 / 60)
     of_size = record["systematics"]["simulation size"]["shifts"]["m_w"]
     assert of_size == pytest.approx(m_w["error"] * np.sqrt(60 * 16.36 / 10_000), rel=0.5)
 

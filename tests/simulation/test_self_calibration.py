@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from simulated_samples import (
     M_W,
     TRUTH,
@@ -21,6 +22,7 @@ from simulated_samples import (
 
 import wzfit
 from wzfit import Sample, Simulation
+from wzfit.analysis.simulated_goodness import simulation_tests
 
 CUTS = only("mu_nu_qq", "four_jets")
 
@@ -67,18 +69,25 @@ def higher_muons(block):
     return distorted(block, leptons=lambda own: np.where(own.fields["pdg"] == 13, 1.004, 1)[:, None] * own.momenta)
 
 
-def assert_found(result, **truth):
+def assert_found(result, mass_tolerance=0.010, **truth):
     assert result.valid
-    assert result.parameters["m_w"].value == pytest.approx(M_W, abs=0.010)
+    assert result.parameters["m_w"].value == pytest.approx(M_W, abs=mass_tolerance)
     for name, value in truth.items():
         fitted = result.parameters[name]
         assert fitted.value == pytest.approx(value, abs=0.5 * fitted.total_error), name
         assert abs(value - 1) > 2 * fitted.total_error, name
 
 
-def test_a_jet_scale_and_jet_masses_are_found_and_the_mass_stays(ww, fit):
+def test_a_jet_scale_or_jet_masses_are_found_and_the_mass_stays(ww, fit):
+    assert_found(fit(higher_jets(ww)), hadronic_energy_scale=1.005)
+    assert_found(fit(distorted(ww, jets=heavier)), jet_mass_scale=1.02)
+
+
+def test_both_are_found_at_once(ww, fit):
+    """No simulated step lies at this point, so the noise of so small a simulation's slopes does not cancel."""
     result = fit(higher_jets(distorted(ww, jets=heavier)))
-    assert_found(result, hadronic_energy_scale=1.005, jet_mass_scale=1.02)
+    tolerance = 0.5 * result.systematics["simulation size"].shifts["m_w"]
+    assert_found(result, tolerance, hadronic_energy_scale=1.005, jet_mass_scale=1.02)
     assert not result.cautions
 
 
@@ -129,6 +138,31 @@ def test_a_loss_that_no_parameter_describes_is_not_valid_and_is_named(ww, fit):
 
 def test_a_scale_far_beyond_what_was_simulated_is_not_valid(ww, fit):
     assert not fit(higher_jets(ww, 1.06)).valid
+
+
+def test_a_calibration_is_tested_for_its_reach_even_if_the_events_follow_it(learned):
+    """A toy follows the extrapolated simulation exactly, so no histogram can show how far that is."""
+    toy = wzfit.Analysis(Sample(sqrt_s=240, luminosity=2000, learned=learned, muon_energy_scale=1.02)).generated(1)
+    result = wzfit.fit(toy)
+    tests = simulation_tests(result.profile.likelihood, result.profile.best.values, result.covariance)
+    scale, trusted = result.parameters["muon_energy_scale"], 1.008  # This is four steps from the simulation.
+    expected = 2 * stats.norm.sf((scale.value - trusted) / scale.total_error)
+    assert {name: p for name, p in tests.items() if "too far" in name} == {
+        "muon_energy_scale, which lies too far from the simulation's": pytest.approx(expected)
+    }
+
+
+def test_the_noise_of_a_variations_slope_counts_in_the_size_of_the_simulation(ww, learned):
+    template, statistics = learned.templates(["hadronic_energy_scale"])["four_jets"], []
+    for factor in 0.995, 1, 1.005:
+        with in_the_folds_of(ww, learned, CUTS):
+            rows, _, numbers = learned.rows(selected(higher_jets(ww, factor), cuts=CUTS))["four_jets"]
+        statistics.append(np.zeros((len(ww), np.prod(template.binning.shape))))
+        statistics[-1][numbers - 1] = 16.36 / len(ww) * template.binning.statistics(rows)
+    down, centre, up = statistics
+    expected = (((up - down) / 2) ** 2 + ((up + down) / 2 - centre) ** 2).sum(axis=0)
+    added = template.moment_noise(np.array([1.005])) - template.moment_noise(np.array([1.0]))
+    assert np.diag(added) == pytest.approx(expected, rel=0.05)
 
 
 def test_toys_draw_their_own_calibration_and_have_unit_pulls(learned):

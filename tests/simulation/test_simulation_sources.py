@@ -238,6 +238,16 @@ def test_keras_may_be_set_to_double_precision(plain):
         trainer_for.cache_clear()
 
 
+def test_a_file_of_the_second_version_gives_what_it_gave():
+    """The file holds only the names of the networks' inputs and of the controls, so this fails if those change."""
+    result = fit(DATA / "stored" / "learned_2.json", TUTORIAL_DATA, sqrt_s=240, luminosity=60, cuts=MUONS)
+    m_w, scale = (result.parameters[name] for name in ("m_w", "hadronic_energy_scale"))
+    assert result.valid
+    assert (m_w.value, m_w.total_error) == pytest.approx((80.7018, 0.2796), abs=0.002)
+    assert scale.value == pytest.approx(0.99852, abs=1e-4)
+    assert result.systematics["signal"].change == pytest.approx(0.05)
+
+
 def test_a_file_of_the_first_version_serves_fits_and_toys():
     file = DATA / "stored" / "learned_1.json"
     result = fit(file, TUTORIAL_DATA, sqrt_s=240)
