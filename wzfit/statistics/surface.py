@@ -112,8 +112,8 @@ class _Survey:
     def patch_around(self, minimum: Minimum) -> tuple[Patch, float]:
         n = len(self.measured)
         degrees = [degree for degree in _DEGREES if math.comb(n + degree, n) <= _MOST_COEFFICIENTS] or [2]
-        if degrees == [2] and math.comb(n + 3, n) <= 3 * _MOST_COEFFICIENTS:
-            degrees.append(3)
+        if n > 3 and math.comb(n + degrees[-1] + 1, n) <= 2.1 * _MOST_COEFFICIENTS:
+            degrees.append(degrees[-1] + 1)  # With many variables, the next even degree is out of reach.
         valley = self._rim(minimum)
         patch, widenings = self._fitted(*_ellipsoid(valley), 2, None), 0
         degrees_to_try = iter([*degrees[1:], *[degrees[-1]] * _MOST_RETRIES])
