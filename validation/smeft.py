@@ -11,9 +11,12 @@ from pathlib import Path
 
 import common
 import numpy as np
+from scipy.stats import qmc
 
 import wzfit
+from wzfit.generator.weighted import PhaseSpace
 from wzfit.physics.smeft import WARSAW
+from wzfit.physics.tabulation import rates_at
 
 REFERENCE = Path(__file__).resolve().parent.parent / "tests/data/reference/smeft"
 MADGRAPH, PUBLISHED = (
@@ -24,7 +27,7 @@ V2 = 1e-6 / (2**0.5 * INPUTS["g_f"])
 MUON = "mu- vm~ j j"
 ON_SHELL = INPUTS | {"gamma_w": 0.5, "isr": False, "diagrams": "CC03", "tree_level": True, "coupling_order": "linear"}
 CUTS = {"cos_l": (-0.95, 0.95), "cos_j1": (-0.9, 0.9), "cos_j2": (-0.9, 0.9)}
-N_POINTS = 20_000
+N_POINTS = 2**15
 
 # SMEFiT's lepton operators belong to the first generation. dw_e - dw_tau leaves the muon's branching fraction alone.
 SMEFIT = {
@@ -77,11 +80,23 @@ def slopes() -> Iterator[list[str]]:
 
 
 @cache
-def per_event(names: tuple[str, ...], sqrt_s: float, cut: bool, beams: tuple[float, float] = (0, 0)) -> np.ndarray:
-    """The Fisher matrix of the shape, for one event of narrow W's."""
-    polarisations = {"polarisation_electron": beams[0], "polarisation_positron": beams[1]}
-    model = wzfit.Model(MUON, sqrt_s, cuts=CUTS if cut else {}, **ON_SHELL | polarisations)
-    return information(model, names, N_POINTS)
+def on_shell(
+    names: tuple[str, ...], sqrt_s: float, cut: bool, beams: tuple[float, float] = (0, 0)
+) -> tuple[np.ndarray, float]:
+    """The Fisher matrix of the shape for one event of narrow W's, and the rate, from weighted points of phase space."""
+    model = wzfit.Model(MUON, sqrt_s, polarisation_electron=beams[0], polarisation_positron=beams[1], **ON_SHELL)
+    process = model.expansion(names).process
+    space = PhaseSpace(process, model.beams, 1.0, compiled=False)
+    u = qmc.Sobol(space.dimensions, seed=0).random(N_POINTS).T
+    shares = np.append([0.5, 0.5], np.zeros(len(space.default_shares) - 2))  # These two have both W peaks.
+    points = space.points(u, np.arange(N_POINTS) * 2 // N_POINTS, shares, model.m_w, model.gamma_w)
+    jet_orders = points, points.reordered((0, 1, 3, 2))
+    rates = sum(rates_at(process, own, model.m_w, model.gamma_w).sum(axis=0) for own in jet_orders)
+    weights, (lepton, _, *jets) = points.weights * rates[0], (abs(p.z / p.e) for p in points.momenta)
+    if cut:
+        weights = np.where((lepton < 0.95) & (np.maximum(*jets) < 0.9), weights, 0.0)
+    scores = (rates[1:] / rates[0])[[process.free_couplings.index(name) for name in names]]
+    return np.cov(scores, aweights=weights), weights.mean()
 
 
 def information(model: wzfit.Model, names: Sequence[str], n_points: int) -> np.ndarray:
@@ -105,20 +120,18 @@ def largest_difference(theirs: np.ndarray, ours: np.ndarray, fit_factor: bool) -
 def matrices() -> Iterator[list[str]]:
     for label, values in PUBLISHED["own_on_shell"]["sets"].items():
         energy, cut = float(label[:3]), "no_cuts" not in label
-        ours = in_smefit_basis(per_event(NAMES, energy, cut))
+        ours = in_smefit_basis(on_shell(NAMES, energy, cut)[0])
         gap, _ = largest_difference(np.array(values["smefit_order"]), ours, fit_factor=False)
         yield ["separate on-shell calculation", f"{energy:g} GeV, {'with' if cut else 'no'} cuts", "none", f"{gap:.1%}"]
     for values in PUBLISHED["smefit_optimal_observables"]["sets"].values():
-        ours = in_smefit_basis(per_event(NAMES, values["sqrt_s"], True))
+        ours = in_smefit_basis(on_shell(NAMES, values["sqrt_s"], True)[0])
         gap, _ = largest_difference(np.array(values["inverse_covariance"]), ours, fit_factor=True)
         yield ["SMEFiT", f"FCC-ee, {values['sqrt_s']:g} GeV, with cuts", "one", f"{gap:.1%}"]
     for label in ("ilc_250_unpolarised", "ilc_250_polarised"):
         values, ours = PUBLISHED["de_blas_1907_04311"]["sets"][label], 0.0
         for run in values["runs"]:
-            electron, positron = run["polarisation_electron"], run["polarisation_positron"]
-            model = wzfit.Model(MUON, 250.0, polarisation_electron=electron, polarisation_positron=positron, **ON_SHELL)
-            rate = model.density(HEPFIT).cross_section(np.zeros(len(HEPFIT)))
-            ours = ours + rate * run["luminosity_per_ab"] * per_event(HEPFIT, 250.0, False, (electron, positron))
+            matrix, rate = on_shell(HEPFIT, 250.0, False, (run["polarisation_electron"], run["polarisation_positron"]))
+            ours = ours + rate * run["luminosity_per_ab"] * matrix
         theirs = np.delete(np.delete(values["inverse_covariance"], 3, 0), 3, 1)  # That is the row of M_W.
         gap, _ = largest_difference(theirs, ours, fit_factor=True)
         yield ["de Blas et al.", f"ILC, 250 GeV, {label.rpartition('_')[2]}", "one", f"{gap:.1%}"]
@@ -127,15 +140,17 @@ def matrices() -> Iterator[list[str]]:
 def errors() -> Iterator[list[str]]:
     """One coefficient at a time, for the number of events that matches SMEFiT's matrix at 240 GeV."""
     theirs = np.array(PUBLISHED["smefit_optimal_observables"]["sets"]["FCCee_ww_semilep_240"]["inverse_covariance"])
-    on_shell = in_smefit_basis(per_event(NAMES, 240.0, True))
-    _, n_events = largest_difference(theirs, on_shell, fit_factor=True)
+    # A narrow W gets 16 times the nodes, so this accuracy leaves about the usual number.
+    narrow = in_smefit_basis(information(wzfit.Model(MUON, 240.0, cuts=CUTS, accuracy=0.1, **ON_SHELL), NAMES, 10_000))
+    _, n_events = largest_difference(theirs, narrow, fit_factor=True)
     full = wzfit.Model(MUON, 240.0, cuts=CUTS, coupling_order="linear", gamma_w=2.09, **INPUTS)
+    full = full.changed(accuracy=0.25)
     cases = {
         "SMEFiT, as published": lambda: theirs / n_events,
-        f"narrow W's, no radiation, {n_events:.3g} events": lambda: on_shell,
-        "partons: all diagrams, width, ISR and loops": lambda: in_smefit_basis(information(full, NAMES, 4000)),
+        f"narrow W's, no radiation, {n_events:.3g} events": lambda: narrow,
+        "partons: all diagrams, width, ISR and loops": lambda: in_smefit_basis(information(full, NAMES, 2000)),
         'the same with `detector="fcc-ee"`': lambda: in_smefit_basis(
-            information(full.changed(detector="fcc-ee"), NAMES, 2000)
+            information(full.changed(detector="fcc-ee"), NAMES, 1000)
         ),
     }
     for label, matrix in cases.items():
@@ -169,15 +184,17 @@ def main() -> None:
         "## Slopes of the rate\n\n∂ ln σ/∂c in TeV², against the input files of SMEFiT (Celada et al., "
         "arXiv:2404.12809). Ours are for CC03 without radiation, extrapolated to Γ_W = 0 from 0.5 and 1 GeV.",
         common.table(["√s (GeV)", "operator", "SMEFiT", "wzfit", "difference"], slopes()),
-        f"## Fisher matrices\n\nThe shape of μνjj, with Γ_W = 0.5 GeV and no radiation, from {N_POINTS:,} events. The "
+        f"## Fisher matrices\n\nThe shape of μνjj, with Γ_W = 0.5 GeV and no radiation, from {N_POINTS:,} weighted points. The "
         "table has the largest |P − kF|/√(P_ii P_jj) between their matrix P and ours. The published files state no "
         "efficiency, so the factor k is fitted, and their overall size is not tested. They state no cuts either: "
         "|cos θ| < 0.95 for the lepton and 0.9 for the jets is our guess for SMEFiT. The separate calculation differs "
         "from the matrices of de Blas et al. (arXiv:1907.04311) by 12 to 14%, for a reason that we do not know.",
         common.table(["reference", "setting", "free factors", "largest difference"], matrices()),
         "## Errors at 240 GeV\n\nOne coefficient at a time, in TeV⁻², from the shape alone. All rows have the cuts "
-        "above and the same number of events. The detector is a set of illustrative transfer functions, with no "
-        "background and no jet clustering.",
+        "above and the same number of events. Ours are forecasts in set 1a, which has no jet energies. The detector is "
+        "a set of illustrative transfer functions, with no background and no jet clustering. The last two rows come "
+        "from only 2,000 and 1,000 generated events. A detector cannot lower an error, so the gaps between those rows, "
+        "of up to 15%, show their noise.",
         common.table(["calculation", *list(SMEFIT)[:6]], errors()),
         f"## Cost\n\nμνjj at 240 GeV with the default options, after compiling, on {common.machine()}.",
         common.table(["floating", "CPU µs for an event"], costs()),

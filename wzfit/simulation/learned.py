@@ -123,7 +123,8 @@ class Learned:
                 f"This sample was learned for {', '.join(self.names)}, and cannot vary {unknown[0]}. Give its "
                 "simulation, to learn again."
             )
-        moving = [name for name in (*names, *fixed) if name in MOVING_THE_WIDTH and fixed.get(name, 1.0)]
+        held = (name for name, value in {**self.model.couplings, **fixed}.items() if value)
+        moving = [name for name in (*names, *held) if name in MOVING_THE_WIDTH]
         if moving and "gamma_w" in self.names and "gamma_w" not in (*names, *fixed):
             raise ValueError(
                 f"The width must follow {moving[0]}, but this sample was learned with a free width. Float gamma_w, "

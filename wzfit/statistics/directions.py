@@ -57,7 +57,7 @@ class FlatDirections:
         vectors = np.where(abs(vectors) > _LEAST_COMPONENT, vectors, 0.0) * units / units[pivots, None]
         found = cls(names, vectors, tuple(pivots))
         for direction, vector in zip(found.named, vectors, strict=True):
-            if not all(parameters[i].is_coupling for i in np.flatnonzero(vector)):
+            if not all(parameters[i].is_coupling for i in np.flatnonzero(vector).tolist()):
                 raise ValueError(
                     f"These events cannot determine {', '.join(direction)} at once. Hold or constrain one of them."
                 )
