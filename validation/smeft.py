@@ -184,8 +184,9 @@ def main() -> None:
         "## Slopes of the rate\n\n∂ ln σ/∂c in TeV², against the input files of SMEFiT (Celada et al., "
         "arXiv:2404.12809). Ours are for CC03 without radiation, extrapolated to Γ_W = 0 from 0.5 and 1 GeV.",
         common.table(["√s (GeV)", "operator", "SMEFiT", "wzfit", "difference"], slopes()),
-        f"## Fisher matrices\n\nThe shape of μνjj, with Γ_W = 0.5 GeV and no radiation, from {N_POINTS:,} weighted points. The "
-        "table has the largest |P − kF|/√(P_ii P_jj) between their matrix P and ours. The published files state no "
+        f"## Fisher matrices\n\nThe shape of μνjj, with Γ_W = 0.5 GeV and no radiation, from {N_POINTS:,} "
+        "weighted points. The table has the largest |P − kF|/√(P_ii P_jj) between their matrix P and ours. "
+        "The published files state no "
         "efficiency, so the factor k is fitted, and their overall size is not tested. They state no cuts either: "
         "|cos θ| < 0.95 for the lepton and 0.9 for the jets is our guess for SMEFiT. The separate calculation differs "
         "from the matrices of de Blas et al. (arXiv:1907.04311) by 12 to 14%, for a reason that we do not know.",
