@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wzfit.backend.arrays import Array, sqrt
-from wzfit.simulation.equal_energy import HADRONIC_SCALE
+from wzfit.simulation.joint_variations import HADRONIC_SCALE
 from wzfit.simulation.series import Series, joined, outer, stacked
 
 MOST_STEPS = 20  # A nuisance parameter may move this far, which is several times its default constraint.
@@ -23,12 +23,14 @@ class Nuisance(NamedTuple):
 
     ``prior`` is its default Gaussian constraint, or None if it varies only when a user asks for that. One
     step of it stands for ``scale_steps`` steps of the hadronic scale, and for what was simulated at equal energy.
+    A ``joint`` one was simulated at other scales too, and those sums follow the sums of all single variations.
     """
 
     nominal: float
     step: float
     prior: float | None
     scale_steps: float = 0.0
+    joint: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +69,26 @@ class Basis:
             found |= {key: found[key] + share * found[name] for key, share in learned.items()}
         return found
 
-    def steps(self, parameters: Mapping[str, Array]) -> list[Array]:
-        """How many steps each variation lies from its nominal value. The hadronic scale takes the net change."""
-        steps = {name: (parameters[name] - own.nominal) / own.step for name, own in self.variations.items()}
+    def shift_terms(self, parameters: Mapping[str, Array]) -> list[Array]:
+        """The factors on the slopes of all simulated variations, and then on their curvatures."""
+        x = {name: (parameters[name] - own.nominal) / own.step for name, own in self.variations.items()}
         for name, own in self.variations.items():
             if own.scale_steps:
-                steps[HADRONIC_SCALE] = steps[HADRONIC_SCALE] + own.scale_steps * steps[name]
-        return list(steps.values())
+                x[HADRONIC_SCALE] = x[HADRONIC_SCALE] + own.scale_steps * x[name]
+        linear, curved = dict(x), {name: _square(steps) for name, steps in x.items()}
+        joint = [name for name, own in self.variations.items() if own.joint]
+        crossed = [[x[name] * own[HADRONIC_SCALE] for name in joint] for own in (linear, curved)]
+        for name, odd, even in zip(joint, *crossed, strict=True):  # A joint simulation holds both single effects too.
+            linear[HADRONIC_SCALE] = linear[HADRONIC_SCALE] - odd
+            curved[HADRONIC_SCALE] = curved[HADRONIC_SCALE] - even
+            linear[name] = linear[name] - even
+        return [*linear.values(), *crossed[0], *curved.values(), *crossed[1]]
 
     def functions(self, parameters: Mapping[str, Array], terms: Callable[[Mapping[str, Array]], Array]) -> Array:
-        """For each source its factor times (terms, x, x²), and then the α's."""
+        """For each source its factor times the terms of the series and of the shifts, and then the α's."""
         own = terms(parameters)
         if self.variations:
-            x = stacked(self.steps(parameters))
-            own = joined([own, x, x * x * sqrt((1 + _CURVED_STEPS**-4) / (1 + (x / _CURVED_STEPS) ** 4))])
+            own = joined([own, stacked(self.shift_terms(parameters))])
         found = outer(stacked([parameters[name] for name in self.sources]), own)
         return (
             joined([found, stacked([parameters[name] for name in self.alternatives])]) if self.alternatives else found
@@ -106,3 +114,7 @@ class Basis:
         points = values[:, None] + np.hstack([np.zeros((n, 1)), np.diag(steps), -np.diag(steps)])
         table = self.functions(self.completed(points), terms)
         return table[:, 0], (table[:, 1 : n + 1] - table[:, n + 1 :]) / (2 * steps)
+
+
+def _square(x: Array) -> Array:
+    return x * x * sqrt((1 + _CURVED_STEPS**-4) / (1 + (x / _CURVED_STEPS) ** 4))

@@ -20,7 +20,7 @@ from wzfit.selection.variations import Variation
 from wzfit.simulation.alternatives import Side, difference_of
 from wzfit.simulation.basis import Nuisance
 from wzfit.simulation.contents import ChannelContents, Contents
-from wzfit.simulation.equal_energy import AtEqualEnergy, at_equal_energy
+from wzfit.simulation.joint_variations import AtEqualEnergy, at_equal_energy, at_other_scales
 from wzfit.simulation.examples import Examples, check_parts_differ
 from wzfit.simulation.learned import Learned, check_alike, read_learned
 from wzfit.simulation.observables import Observables
@@ -140,10 +140,11 @@ def _learn(request: Request) -> Learned:
         raise ValueError(f"These simulated events have nothing for {idle.pop()} to vary.")
 
     pipeline, sums, keys = Pipeline(request.selection, summariser, channels), {}, {}
+    joint = at_other_scales(variations)
     for s, own in examples.items():
         with _blamed_on(s):
             sums[s], keys[s] = _summed(
-                pipeline, s, own.pieces, request.physics.get(s), () if s.alternative else variations
+                pipeline, s, own.pieces, request.physics.get(s), () if s.alternative else [*variations, *joint]
             )
     for a, b in itertools.combinations([s for s in keys if not s.alternative], 2):
         if shared := np.isin(keys[a], keys[b]).sum():
@@ -155,7 +156,7 @@ def _learn(request: Request) -> Learned:
             probe=probe,
             summariser=summariser,
             ranges=ranges,
-            variations={own.name: _nuisance(own, request.sqrt_s) for own in variations},
+            variations={own.name: _nuisance(own, request.sqrt_s, joint) for own in variations},
             sources=_uncertainties(request),
             alternatives=list(dict.fromkeys(s.alternative for s in sums if s.alternative)),
             channels={n: _channel(c, {s: own[n] for s, own in sums.items()}, request) for n, c in channels.items()},
@@ -258,11 +259,12 @@ def _channel(observables: Observables, sums: Mapping[Simulation, SimulationSums]
     return ChannelContents(observables, {s.name: own for s, own in nominal.items()}, differences)
 
 
-def _nuisance(variation: Variation, sqrt_s: float) -> Nuisance:
+def _nuisance(variation: Variation, sqrt_s: float, joint: Sequence[Variation]) -> Nuisance:
     """The collision energy is varied by a factor, but its parameter is in GeV."""
     unit = sqrt_s if variation.name == "sqrt_s" else 1.0
     scale_steps = variation.scale_steps if isinstance(variation, AtEqualEnergy) else 0.0
-    return Nuisance(unit * variation.nominal, unit * variation.step, variation.prior, scale_steps)
+    is_joint = any(own.name == variation.name for own in joint)
+    return Nuisance(unit * variation.nominal, unit * variation.step, variation.prior, scale_steps, is_joint)
 
 
 def _uncertainties(request: Request) -> dict[str, float | None]:

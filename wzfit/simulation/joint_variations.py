@@ -1,7 +1,9 @@
-"""Simulates each variation together with the hadronic scale that restores the mean energy of the hadrons.
+"""Simulates variations jointly with the hadronic energy scale, since their effects do not simply add to its own.
 
-An event's energy balance is so narrow that a fit is far from linear in that mean energy. Many variations change it,
-and their changes may cancel. So the fit gives the net change to the hadronic scale alone, which has a curvature.
+An event's energy balance is so narrow that the controls are far from linear in the hadrons' mean energy. Many
+variations change that mean, and their changes may cancel. So each is simulated at equal energy, and the fit gives the
+net change to the hadronic scale alone. A variation that widens the balance also weakens the effect of that scale, and
+is simulated one step to either side of it too.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ from wzfit.selection.variations import Variation, Varied
 from wzfit.selection.variations.hadronic_scale import HadronicScale
 
 HADRONIC_SCALE = "hadronic_energy_scale"
+WIDENING = ("jet_smearing", "soft_particle_loss")
 _LEAST_STEPS = 0.1  # A smaller change of the energy is left in its variation.
 
 
@@ -33,6 +36,30 @@ class AtEqualEnergy(Variation):
     def vary(self, block: Block, side: int, random: np.random.Generator) -> Varied:
         varied = self.variation.vary(block, side, random)
         return Varied(self.restoring.vary(varied.block, 1 if self.one_sided else side, random).block, varied.stretch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtOtherScales(Variation):
+    """One step of a one-sided ``variation``, with the hadronic ``scale`` one step to either side."""
+
+    variation: Variation
+    scale: Variation
+
+    def applies(self, block: Block) -> bool:
+        return self.variation.applies(block)
+
+    def vary(self, block: Block, side: int, random: np.random.Generator) -> Varied:
+        return self.scale.vary(self.variation.vary(block, side, random).block, side, random)
+
+
+def at_other_scales(variations: Sequence[Variation]) -> list[Variation]:
+    """Each has the name of its variation, and so the same random numbers."""
+    return [
+        AtOtherScales(own.name, own.nominal, own.step, own.prior, variation=own, scale=scale)
+        for scale in variations
+        for own in variations
+        if scale.name == HADRONIC_SCALE and own.name in WIDENING
+    ]
 
 
 def at_equal_energy(variations: Sequence[Variation], signal: Block) -> list[Variation]:
