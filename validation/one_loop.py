@@ -69,6 +69,7 @@ def rate_rows(reference):
 
 def threshold_rows(reference):
     inputs = {name: reference["inputs"][name] for name in ("gamma_w", "m_z", "g_f", "alpha_s")}
+    inputs["fixed_branching"] = False
     for sqrt_s, nlo in zip(reference["sqrt_s"], reference["nlo"], strict=True):
         model = wzfit.Model(MUON, sqrt_s, m_w=reference["inputs"]["m_w_pole"], accuracy=0.25, **inputs)
         sigma = 1e3 * model.density().cross_section(NOTHING)
