@@ -62,7 +62,7 @@ class Provenance:
     cut_flow: CutFlow
     beam_spread: float | None
     notes: tuple[str, ...]
-    has_beamstrahlung: bool = False
+    has_beamstrahlung: bool
 
 
 def fitted_events(categories: Iterable[Category], sqrt_s: float, jet_mass_scale: float) -> Events:

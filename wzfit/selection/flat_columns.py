@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wzfit.events.raw import refuse
-from wzfit.events.readers.columns import COMPONENTS, OBJECTS, Columns, Table, simplified
+from wzfit.events.readers.columns import COMPONENTS, OBJECTS, Columns, simplified
 from wzfit.events.readers.identities import lepton_ids, read_pdg
 from wzfit.events.readers.particles import is_present, read_particle
 from wzfit.events.readers.source_table import SourceTable
@@ -133,7 +133,8 @@ class FlatColumns:
         """One particle's values, for the readers that all flat tables share."""
         names = {component: column for component, column in self.particles[name].items() if component in COMPONENTS}
         arrays = {column: values[component] for component, column in names.items()}
-        columns = Columns(Table(list(arrays), arrays.__getitem__), {f"{read_as}_{c}": x for c, x in names.items()})
+        table = SourceTable(list(arrays), arrays.__getitem__)
+        columns = Columns(table, {f"{read_as}_{c}": x for c, x in names.items()})
         columns.mapped = frozenset((read_as, c) for c, column in names.items() if column in self.preferred)
         return columns
 
@@ -159,7 +160,7 @@ def _lepton_ids(columns: Columns, name: str, state: FinalState | None) -> np.nda
 
 def _named(names: Sequence[str], mapping: Mapping[str, str]) -> Columns:
     """The meaning of each column's name, without any values."""
-    return Columns(Table(names, lambda name: np.empty(0)), mapping)
+    return Columns(SourceTable(names, lambda name: np.empty(0)), mapping)
 
 
 def _components(columns: Columns, name: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from wzfit.events.energies import spread_of
+from wzfit.events.energies import has_beamstrahlung, spread_of
 from wzfit.events.readers.formats import BINARY_TABLES, suffix_of
 from wzfit.events.reading import Reading
 from wzfit.physics.final_state import FinalState
@@ -118,6 +118,7 @@ def selected_from(pieces: Sequence[Piece], selection: Selection, reading: Readin
         beam_spread=spread_of(energies),
         notes=tuple(dict.fromkeys(note for block in blocks for note in block.notes)),
         trust=reading.trust,
+        has_beamstrahlung=has_beamstrahlung(energies),
     )
 
 

@@ -35,6 +35,7 @@ class Selected:
         beam_spread: the relative rms energy of each beam in the generator's record; None if that has no beams.
         notes: what the reader did that a user should see.
         trust: as given to ``select``.
+        has_beamstrahlung: whether the beams in the generator's record have a tail of energy losses.
     """
 
     sqrt_s: float
@@ -49,6 +50,7 @@ class Selected:
     beam_spread: float | None = None
     notes: tuple[str, ...] = ()
     trust: tuple[str, ...] = ()
+    has_beamstrahlung: bool = False
 
     @property
     def n_read(self) -> int:
@@ -65,8 +67,9 @@ class Selected:
         All others are counted in ``skipped``, and ``stated`` holds the cuts that the model's normalisation needs.
         ``jet_mass_scale`` multiplies the jets' masses, as in ``wzfit.read``.
         """
+        level = self.settings["level"]
         source = Provenance(
-            self.sqrt_s, self.settings["level"], self.selection, self.cut_flow, self.beam_spread, self.notes
+            self.sqrt_s, level, self.selection, self.cut_flow, self.beam_spread, self.notes, self.has_beamstrahlung
         )
         events = fitted_events(self.categories.values(), self.sqrt_s, jet_mass_scale)
         return described([events], source, Reading(trust=self.trust))

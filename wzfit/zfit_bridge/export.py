@@ -121,6 +121,7 @@ def _analytic(term: Term, parameters: Sequence[Any], extended: bool) -> tuple[An
     data = _data(model, term.data.rows, term.weights)
     data.skipped, data.event_numbers = dict(term.data.skipped), term.data.index
     data.jet_settings = {name: x for name, x in term.prediction.settings.items() if "jet" in name}
+    data.balance = term.data.balance
     return model, data
 
 

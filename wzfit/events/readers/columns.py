@@ -11,8 +11,6 @@ import numpy as np
 from wzfit.events.raw import refuse
 from wzfit.events.readers.source_table import SourceTable
 
-Table = SourceTable  # selection/flat_columns.py imports the class by this name.
-
 Key = tuple[str, str]  # This is (object, component). The object is "" for what belongs to the whole event.
 
 _LEPTON = ("lep", "lepton", "l", "mu", "muon", "el", "ele", "electron")
