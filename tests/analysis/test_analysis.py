@@ -197,7 +197,7 @@ def test_a_result_is_saved_and_opened_again(result, tmp_path):
     assert str(opened) == str(result)
     assert opened.channels[0].model == result.channels[0].model
     with pytest.raises(ValueError, match="not its events"):
-        opened.scan()
+        _ = opened.profile
     with pytest.raises(FileExistsError):
         result.save(tmp_path / "result.json")
 

@@ -77,12 +77,12 @@ def integration_noise(term: AnyTerm, values: np.ndarray) -> np.ndarray:
 
 
 def response_to_mass(
-    names: Sequence[str], terms: Sequence[AnyTerm], values: np.ndarray, inverse_curvature: np.ndarray
+    names: Sequence[str], terms: Sequence[AnyTerm], values: np.ndarray, inverse_information: np.ndarray
 ) -> np.ndarray:
     """How far each fitted value moves if the events of these terms look as if M_W were higher by 1 GeV."""
     if "m_w" not in names or not terms:
         return np.zeros(len(values))
-    return inverse_curvature @ np.sum([term.information(values)[names.index("m_w")] for term in terms], axis=0)
+    return inverse_information @ np.sum([term.information(values)[names.index("m_w")] for term in terms], axis=0)
 
 
 def named(parameters: Sequence[Parameter], numbers: np.ndarray) -> dict[str, float]:

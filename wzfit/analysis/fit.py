@@ -229,7 +229,10 @@ def _other_errors(
         step = sum(
             origin.systematics[label]
             * errors.response_to_mass(
-                likelihood.names, _of_sample(likelihood.terms, origin), best.values, best.covariance
+                likelihood.names,
+                _of_sample(likelihood.terms, origin),
+                best.values,
+                np.linalg.inv(likelihood.information(best.values)),
             )
             for origin in origins
             if label in origin.systematics

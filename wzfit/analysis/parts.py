@@ -20,7 +20,7 @@ from wzfit.statistics.parameters import Parameter
 
 
 class PartFit(NamedTuple):
-    """``gain`` is how much ln L rises from the whole fit's values, divided by the simulation's share in the variance."""
+    """``gain`` is how much ln L rises from the whole fit's values, over the simulation's share in the variance."""
 
     status: str
     parameters: dict[str, Fitted]

@@ -20,8 +20,8 @@ from wzfit.selection.variations import Variation
 from wzfit.simulation.alternatives import Side, difference_of
 from wzfit.simulation.basis import Nuisance
 from wzfit.simulation.contents import ChannelContents, Contents
-from wzfit.simulation.joint_variations import AtEqualEnergy, at_equal_energy, at_other_scales
 from wzfit.simulation.examples import Examples, check_parts_differ
+from wzfit.simulation.joint_variations import AtEqualEnergy, at_equal_energy, at_other_scales
 from wzfit.simulation.learned import Learned, check_alike, read_learned
 from wzfit.simulation.observables import Observables
 from wzfit.simulation.pipeline import Pipeline

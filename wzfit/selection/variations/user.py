@@ -30,6 +30,9 @@ class UserVariation(Variation):
         up, down: the columns that hold each event's whole weight at the values +1 and -1. If only one is given, the
             other side is its mirror image. A simulation without these columns is not varied.
         uncertainty: the width of the parameter's Gaussian constraint.
+
+    >>> UserVariation("shower_scale", up="weight_up", down="weight_down").prior
+    1.0
     """
 
     function: Callable[[Block, float], Block] | None = None
