@@ -153,7 +153,7 @@ def influences(signal="nominal", changed=()):
     for term, (channel, template) in zip(likelihood.terms, known.channels.items(), strict=True):
         rows, _, numbers = by_channel[channel]
         own = template.binning.statistics(rows) @ (inverse @ term.gradient_by_moment(values))[0]
-        found[numbers] = own - own.mean()
+        found[numbers] = (own - own.mean()) / term.events_per_picobarn(values)
     return found
 
 

@@ -75,7 +75,9 @@ class Basis:
         for name, own in self.variations.items():
             if own.scale_steps:
                 x[HADRONIC_SCALE] = x[HADRONIC_SCALE] + own.scale_steps * x[name]
-        linear, curved = dict(x), {name: _square(steps) for name, steps in x.items()}
+        # At equal energy the curvature is mostly noise, and it would give an effect to scales that cancel each other.
+        linear = dict(x)
+        curved = {name: 0 * x[name] if own.scale_steps else _square(x[name]) for name, own in self.variations.items()}
         joint = [name for name, own in self.variations.items() if own.joint]
         crossed = [[x[name] * own[HADRONIC_SCALE] for name in joint] for own in (linear, curved)]
         for name, odd, even in zip(joint, *crossed, strict=True):  # A joint simulation holds both single effects too.
