@@ -55,7 +55,7 @@ def analytic_channels(name: str, sample: Sample, varied: Sequence[str]) -> tuple
         return drafts, Origin(name)
     counted = sum(d.data.totals.n + d.data.totals.skipped.total() for d in drafts if d.data is not None)
     skipped["a final state that is not fitted"] = events.n_read - counted - skipped.total()
-    real = [draft.model.density().measurement for draft in drafts if draft.data is not None and draft.data.real_jets]
+    real = [d.model.density().measurement for d in drafts if isinstance(d.data, dataset.Dataset) and d.data.real_jets]
     is_raw = any(dataset.needs_calibration(m, varied) or dataset.failed_balance(m, events, varied) for m in real)
     balance = next(filter(None, (dataset.jet_balance(measurement, events, varied) for measurement in real)), None)
     notes = [*events.notes, *_notes(drafts, skipped), *([str(balance)] if balance else [])]

@@ -21,7 +21,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from wzfit.analysis.likelihood import Likelihood, Term, floored_logarithm
+from wzfit.analysis.likelihood import AnyTerm, Likelihood, Term, floored_logarithm
 from wzfit.analysis.prediction import Component, Prediction
 from wzfit.backend import batches
 from wzfit.events.excerpt import Segment
@@ -97,7 +97,7 @@ def summed_likelihood(
     parameters: Sequence[Parameter],
     predictions: Sequence[Prediction],
     datasets: Sequence[Dataset],
-    others: Sequence[Term] = (),
+    others: Sequence[AnyTerm] = (),
 ) -> Likelihood | None:
     """Build the likelihood of all events from a part of them. The terms in ``others`` are appended as they are.
 

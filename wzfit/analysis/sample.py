@@ -176,5 +176,5 @@ def checked_uncertainties(uncertainties: Mapping[str, float] | None) -> dict[str
     }
 
 
-def _listed[T](given: T | Sequence[T] | None) -> tuple[T, ...]:
-    return () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)  # type: ignore[return-value]
+def _listed(given: Any) -> tuple[Any, ...]:
+    return () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)

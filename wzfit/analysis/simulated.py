@@ -91,7 +91,7 @@ def simulated_channels(
         component = ComponentDraft(
             "signal", template, [nominal[key] for key in names], own_parameters=own, ranges=template.ranges
         )
-        data = summed and SimulatedData(summed.channels[channel], partial(_of_channel, load, channel))
+        data = SimulatedData(summed.channels[channel], partial(_of_channel, load, channel)) if summed else None
         drafts.append(ChannelDraft(channel, model, [component], data, settings))
     is_exact = not any(key in learned.contents.variations for key in own)
     cautions = [TAKEN_AS_EXACT] if is_exact else []
@@ -115,11 +115,12 @@ def simulation_inputs(sample: Sample) -> list[str]:
 
 def _stored(sample: Sample) -> Learned:
     """What was learned earlier, for a sample without its simulation."""
-    is_path = isinstance(sample.learned, str | os.PathLike)
-    if not (is_path or isinstance(sample.learned, Learned)):
+    if isinstance(sample.learned, Learned):
+        return sample.learned
+    if not isinstance(sample.learned, str | os.PathLike):
         raise TypeError(f"learned is a file's name or what wzfit.learn gave, not {type(sample.learned).__name__}.")
-    if (key := f"learned {sample.learned if is_path else id(sample.learned)}") not in sample.remembered:
-        sample.remembered[key] = read_learned(sample.learned) if is_path else sample.learned
+    if (key := f"learned {sample.learned}") not in sample.remembered:
+        sample.remembered[key] = read_learned(sample.learned)
     return sample.remembered[key]
 
 

@@ -50,7 +50,7 @@ def _histogram_p_value(table: np.ndarray, covariance: np.ndarray) -> float | Non
     if len(table) < 2:
         return None
     scale = seen / expected
-    data, model = table[:, 0].clip(0), (scale * table[:, 2]).clip(1e-300)
+    data, model = table[:, 0].clip(0), (scale * table[:, 2]).clip(1e-9 * seen)
     data_units = np.maximum(table[:, 1] / np.maximum(data, model / 2), data_unit)
     model_units = scale**2 * table[:, 3] / model
     counts, shares = np.array([data / data_units, model / model_units]), np.array([model_units, data_units])

@@ -63,7 +63,7 @@ def _checked(checksum: str, **stored: Any) -> dict[str, Any]:
 def _built(stored: dict[str, Any]) -> Contents:
     def channel(observables: dict[str, Any], sums: dict[str, Any], differences: dict[str, Any]) -> ChannelContents:
         return ChannelContents(
-            Observables(**observables | {"binning": Binning(**observables["binning"])}),
+            Observables(binning=Binning(**observables.pop("binning")), **observables),
             {source: SimulationSums(**own) for source, own in sums.items()},
             {label: Difference(**own) for label, own in differences.items()},
         )
@@ -75,7 +75,7 @@ def _built(stored: dict[str, Any]) -> Contents:
         {int(n): names for n, names in networks["features"].items()},
         {int(n): [Fold(**fold) for fold in folds] for n, folds in networks["folds"].items()},
     )
-    built = {
+    built: dict[str, Any] = {
         "summariser": summariser,
         "ranges": {name: tuple(limits) for name, limits in stored["ranges"].items()},
         "variations": {name: Nuisance(**own) for name, own in stored["variations"].items()},

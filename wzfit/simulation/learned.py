@@ -164,10 +164,10 @@ class Learned:
                     "in two."
                 )
         found = pipeline.find(block, selected, pipeline.fold_keys(block, selected))
-        events = {
+        observed = {
             n: ChannelEvents(f.observed, block.weights[f.positions], block.index[f.positions]) for n, f in found.items()
         }
-        return ObservedBlock(events, skipped, selected.cut_flow, keys)
+        return ObservedBlock(observed, skipped, selected.cut_flow, keys)
 
     def rows(self, data: Selected) -> dict[str, Rows]:
         """The data's events in each channel, for the PDFs."""

@@ -51,7 +51,7 @@ class Observables:
         """From the simulated signal and backgrounds of the channel."""
         parts = [_summaries_and_inputs(summariser, e.events, keys_of(e.events)) for e in examples]
         purity = np.concatenate([part[0] for part in parts])
-        summaries, inputs = (_concatenated([part[k] for part in parts]) for k in (1, 2))
+        summaries, inputs = _concatenated([part[1] for part in parts]), _concatenated([part[2] for part in parts])
         weights = np.concatenate([example.weights for example in examples])
         is_signal = np.concatenate([np.full(len(e.events), e.reweighting is not None) for e in examples])
         names = _independent(summaries, summariser.names) if with_controls else list(summariser.names)

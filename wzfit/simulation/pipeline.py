@@ -86,8 +86,9 @@ class Pipeline:
         selected = self.selection.sort(block)
         keys = self.fold_keys(block, selected)
         nominal = self.find(block, selected, keys)
-        ratios = physics and EventWeights(physics, self.summariser.series, block.truth, np.ones(len(block.index)))
-        central = ratios.weights() if ratios else np.ones(len(block.index))
+        ones = np.ones(len(block.index))
+        ratios = EventWeights(physics, self.summariser.series, block.truth, ones) if physics else None
+        central = ratios.weights() if ratios else ones
         shifts = [self._shifts(block, keys, nominal, variation, ratios, central) for variation in variations]
         table, leading = self._series(block.weights, nominal, ratios)
         sums = {}

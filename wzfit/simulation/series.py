@@ -84,7 +84,7 @@ class Series:
         """Every function of the series."""
         return outer(self.polynomials(values), self.monomials(values))
 
-    def separate_terms(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    def separate_terms(self, values: Mapping[str, Array]) -> np.ndarray:
         """The polynomials, then the changes of the monomials. Histograms do without the products of the two."""
         return np.concatenate([self.polynomials(values), (self.monomials(values).T - self.monomials(self.central)).T])
 

@@ -4,8 +4,8 @@ Minuit's Migrad needs nothing but the likelihood's values. If the gradient g and
 the descent begins with Fisher's scoring, whose step is -H⁻¹g. That mostly arrives in two or three steps, however many
 parameters there are, and Migrad takes over where it does not.
 
-Many couplings can be correlated so strongly that Minuit's differences lose the weakest combination. It then works
-along the principal axes of the information instead, where the errors are about equal and uncorrelated.
+Couplings, or nuisance parameters, can be correlated so strongly that Minuit's differences lose the weakest combination.
+It then works along the principal axes of the information instead, where the errors are about equal and uncorrelated.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from wzfit.statistics.objective import Minimum, Objective
 _FINE_TOLERANCE, _ROUGH_TOLERANCE, _GAIN_PER_TOLERANCE = 0.01, 0.1, 0.001
 _MOST_SCORING_STEPS = 25
 _MOST_HALVINGS = 8
+_LEAST_INFORMATION = 1e-6  # In units of the guessed errors, a direction with less is flat.
 _MOST_PLAIN_COUPLINGS = 3  # So many couplings need no change of coordinates.
 
 
@@ -39,7 +40,7 @@ class _Search(NamedTuple):
     @property
     def covariance(self) -> np.ndarray:
         if self.minuit.covariance is None:
-            return np.full(self.axes.shape, np.nan)
+            return np.full((len(self.axes),) * 2, np.nan)
         return self.axes @ np.array(self.minuit.covariance) @ self.axes.T
 
 
@@ -72,8 +73,9 @@ def minimise(likelihood: Objective, start: np.ndarray, free: Collection[int] | N
     """Return the minimum that lies downhill of ``start``, with the errors from Minuit's Hesse."""
     free = range(len(start)) if free is None else free
     limits = np.array([parameter.limits for parameter in likelihood.parameters], dtype=float)
-    values, _ = _scoring(likelihood, np.clip(start, *limits.T), free, limits, _FINE_TOLERANCE)
-    search = _search(likelihood, values, free, limits)
+    values, arrived = _scoring(likelihood, np.clip(start, *limits.T), free, limits, _FINE_TOLERANCE)
+    search = _search_near_minimum(likelihood, values, free, limits) if arrived else None
+    search = search or _search(likelihood, values, free, limits)
     search.minuit.tol, search.minuit.strategy = _FINE_TOLERANCE, 1
     search.minuit.migrad().hesse()
     return Minimum(search.values, search.minuit.fval, search.covariance, _status(likelihood, search, free))
@@ -104,6 +106,27 @@ def _search(
     minuit.limits = limits.tolist()
     minuit.fixed = [i not in free for i in range(len(start))]
     return _Search(minuit, origin, axes)
+
+
+def _search_near_minimum(
+    likelihood: Objective, start: np.ndarray, free: Collection[int], limits: np.ndarray
+) -> _Search | None:
+    """Turned axes can have no limits. So this gives None if a limit is within one error."""
+    if (gradient := likelihood.gradient) is None or likelihood.curvature is None or not len(free):
+        return None
+    units, own = _guessed_errors(likelihood)[list(free)], np.ix_(list(free), list(free))
+    eigenvalues, turned = np.linalg.eigh(likelihood.curvature(start)[own] * np.outer(units, units))
+    if eigenvalues[0] < _LEAST_INFORMATION:
+        return None
+    axes = np.zeros((len(start), len(free)))
+    axes[list(free)] = units[:, None] * turned / np.sqrt(eigenvalues)
+    if (np.abs(limits - start[:, None]).min(axis=1) < np.linalg.norm(axes, axis=1)).any():
+        return None
+    minuit = Minuit(
+        lambda u: likelihood(start + axes @ u), np.zeros(len(free)), grad=lambda u: gradient(start + axes @ u) @ axes
+    )
+    minuit.errordef, minuit.errors = Minuit.LIKELIHOOD, np.ones(len(free))
+    return _Search(minuit, start, axes)
 
 
 def _principal_axes(likelihood: Objective, values: np.ndarray, couplings: list[int]) -> np.ndarray:
@@ -169,10 +192,11 @@ def _status(likelihood: Objective, search: _Search, free: Collection[int]) -> st
     minuit, values = search.minuit, search.values
     if problem := likelihood.problem(values):
         return problem
+    errors = np.sqrt(np.abs(np.diag(search.covariance)))
     for i in free:
         parameter = likelihood.parameters[i]
         ends = [end for end in parameter.limits if end != 0]  # A yield may well vanish.
-        if any(abs(values[i] - end) < minuit.errors[i] / 2 for end in ends):
+        if any(abs(values[i] - end) <= np.nan_to_num(errors[i]) / 2 for end in ends):
             if parameter.limited_by_simulation:
                 return f"{parameter.name} goes further than the simulation bears. Simulate nearer to the data, or more"
             return f"{parameter.name} is at the end of its range"

@@ -148,7 +148,7 @@ def forecast(
     shifts = systematic_shifts(parameters, terms, values, inverse, likelihood.constraints.precision)
     if likelihood.simulated_terms:
         of_size = inverse @ simulation_noise(likelihood.simulated_terms, values) @ inverse
-        shifts[SIMULATION_SIZE] = Shift(None, named(parameters, np.sqrt(np.diag(of_size))))
+        shifts[SIMULATION_SIZE] = Shift(None, named(parameters, np.sqrt(np.diag(of_size).clip(0))))
         covariance = inverse + of_size
     couplings = [i for i, parameter in enumerate(parameters) if parameter.is_coupling and not parameter.systematic]
     undetermined = [name for name, is_so in zip(names, flat.is_undetermined, strict=True) if is_so]

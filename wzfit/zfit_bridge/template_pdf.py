@@ -46,7 +46,7 @@ class TemplatePDF(BasePDF):
         super().__init__(
             obs=space_of(self.template.limits), params=params, extended=extended, norm=norm, name=name or channel
         )
-        if luminosity is not None:
+        if self.luminosity is not None:
             if extended is not None or not float(self.luminosity.value()) > 0:
                 raise ValueError("Give a positive luminosity, in pb⁻¹, or extended, and not both.")
             self._extend(lambda p: p["luminosity"] * self._density(p, {}, self.norm)[0], luminosity=self.luminosity)

@@ -24,6 +24,7 @@ SOFT_TRACK_SHARE = 0.3
 TYPICAL_TRACKS = 9.0  # in a jet
 SOFT_PARTICLE_ENERGY = 0.435  # GeV, the mean of one particle
 SOFT_ENERGY_SPREAD = 0.63  # the rms of that energy over its mean
+SOFT_DURHAM_SLOPE = 0.25  # The logarithm of the next jet's Durham distance falls by so much for each share lost.
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class SoftParticleLoss(Variation):
         else:
             block = change_jets(block, lambda jets: -share * soft_part(jets))
         objects = change_jets(block, lambda jets: -jets.fields.get("fluctuation", 0 * jets.momenta)).objects
-        four = _without_flow(_without_tracks(objects.four_jets), share, random)
-        thinned = replace(objects, two_jets=_without_tracks(objects.two_jets), four_jets=four)
+        four = _without_flow(_thinned(objects.four_jets, share), share, random)
+        thinned = replace(objects, two_jets=_thinned(objects.two_jets, share), four_jets=four)
         return Varied(replace(block, objects=thinned))
 
 
@@ -95,11 +96,13 @@ def _with_losses(
     return jets.with_fields(lost_tracks=lost, fluctuation=SOFT_PARTICLE_ENERGY * fluctuation)
 
 
-def _without_tracks(jets: Particles) -> Particles:
+def _thinned(jets: Particles, share: float) -> Particles:
+    """Take out the lost tracks, and soften the next jet."""
     fields = {name: values for name, values in jets.fields.items() if name not in ("lost_tracks", "fluctuation")}
     if "tracks" in fields:
         fields["tracks"] = fields["tracks"] - jets.fields["lost_tracks"]
-    return replace(jets, fields=fields)
+    softer = {name: fields[name] * np.exp(-SOFT_DURHAM_SLOPE * share) for name in ("y23", "y45") if name in fields}
+    return replace(jets, fields=fields | softer)
 
 
 def _without_flow(jets: Particles, share: float, random: np.random.Generator) -> Particles:
