@@ -104,7 +104,7 @@ def test_losing_all_soft_particles_equals_clustering_without_them(flow, particle
         np.testing.assert_array_equal(found[equal], wanted[equal])
 
 
-def test_the_model_of_soft_particles_has_their_effect(flow):
+def test_the_model_of_soft_particles_has_their_mean_effect(flow):
     """Its constants are from other events than these."""
     known = flow.objects
     bare = [replace(jets, fields={"tracks": jets.fields["tracks"]}) for jets in (known.two_jets, known.four_jets)]
@@ -112,8 +112,7 @@ def test_the_model_of_soft_particles_has_their_effect(flow):
     has_four = is_read_as_four_jets(flow)
 
     def effect(block):
-        half = replace(VARIATIONS["soft_particle_loss"], step=0.5)
-        both = block.objects, half.vary(block, 1, np.random.default_rng(1)).block.objects
+        both = block.objects, change_jets(block, lambda jets: -0.1 * soft_part(jets)).objects
         masses = [np.where(has_four[:, None], *(mass(padded(o, n)) for n in COLLECTIONS[:1:-1])) for o in both]
         return (both[0].visible - both[1].visible)[:, 0].sum(), (masses[0] - masses[1]).sum()
 

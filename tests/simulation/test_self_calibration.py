@@ -84,10 +84,12 @@ def test_a_jet_scale_or_jet_masses_are_found_and_the_mass_stays(ww, fit):
 
 
 def test_both_are_found_at_once(ww, fit):
-    """No simulated step lies at this point, so the noise of so small a simulation's slopes does not cancel."""
+    """No variation was simulated at this point, so the noise of the slopes is left, which the result states."""
     result = fit(higher_jets(distorted(ww, jets=heavier)))
-    tolerance = 0.5 * result.systematics["simulation size"].shifts["m_w"]
-    assert_found(result, tolerance, hadronic_energy_scale=1.005, jet_mass_scale=1.02)
+    with_slopes, without = (own.systematics["simulation size"].shifts["m_w"] for own in (result, fit(ww)))
+    noise = np.sqrt(with_slopes**2 - without**2)
+    assert noise < 0.007
+    assert_found(result, 3 * noise, hadronic_energy_scale=1.005, jet_mass_scale=1.02)
     assert not result.cautions
 
 

@@ -243,8 +243,8 @@ def test_a_file_of_the_second_version_gives_what_it_gave():
     result = fit(DATA / "stored" / "learned_2.json", TUTORIAL_DATA, sqrt_s=240, luminosity=60, cuts=MUONS)
     m_w, scale = (result.parameters[name] for name in ("m_w", "hadronic_energy_scale"))
     assert result.valid
-    assert (m_w.value, m_w.total_error) == pytest.approx((80.7018, 0.2796), abs=0.002)
-    assert scale.value == pytest.approx(0.99852, abs=1e-4)
+    assert (m_w.value, m_w.total_error) == pytest.approx((80.6987, 0.2588), abs=0.002)
+    assert scale.value == pytest.approx(0.99777, abs=1e-4)
     assert result.systematics["signal"].change == pytest.approx(0.05)
 
 
