@@ -31,12 +31,12 @@ result = wzfit.fit(sample)
 print(result)
 wzfit.report(result, "delphes_to_mass.html", overwrite=True)
 
-# Now let the detector measure all jets and photons 1% too high, and do not tell the simulation.
+# Now let the detector measure all jets and photons 0.5% too high, and do not tell the simulation.
 with uproot.open(here / "data/delphes_240.root") as file:
     branches = file["Delphes"].arrays(how=dict)
 for name in branches:
     if name.startswith(("Jet", "Photon")) and name.endswith((".PT", ".Mass", ".E")):
-        branches[name] = 1.01 * branches[name]
+        branches[name] = 1.005 * branches[name]
 spoiled = wzfit.Sample(branches, sqrt_s=240, luminosity=60, learned="learned.json")
 
 recovered = wzfit.fit(spoiled)
