@@ -8,7 +8,7 @@ zz = wzfit.Background("u u~ s s~", name="zz", scale=11.5, uncertainty=0.1)
 # For real data, give each sample its files in place of sqrt_s and final_state: wzfit.Sample("run_189.lhe", ...).
 samples = [
     wzfit.Sample(sqrt_s=sqrt_s, final_state=["l v j j", "j j j j"], luminosity=luminosity, backgrounds=[zz])
-    for sqrt_s, luminosity in {172: 20, 189: 40, 207: 30}.items()  # pb⁻¹
+    for sqrt_s, luminosity in {183: 20, 189: 40, 196: 30}.items()  # pb⁻¹
 ]
 analysis = wzfit.Analysis(
     samples,

@@ -24,7 +24,6 @@ from wzfit.statistics.minimum import minimise
 
 CHANNELS = ("e_nu_qq", "mu_nu_qq", "tau_nu_qq", "four_jets")
 PICOBARNS = {190: (16.36, 1.112, 92.6), 240: (16.36, 1.362, 52.15)}  # WW, ZZ, qq
-PARAMETERS = ("m_w", "gamma_w", *COUPLINGS)
 DETECTOR = {
     "jet energies +0.5%": (changes.jet_scale,),
     "jet masses +2%": (changes.heavier_jets,),
@@ -69,12 +68,12 @@ def tunings(sqrt_s, source):
 
 
 @cache
-def learned(method, sqrt_s=240, source="fresh", names=("m_w",)):
+def learned(method, sqrt_s=240, source="fresh"):
     def kinematic(request, _):
         return KinematicSummariser(request.model, request.series, {}, {}, method, tunings(sqrt_s, source))
 
     def learn():
-        return wzfit.learn(simulations(sqrt_s, source), names, sqrt_s=sqrt_s, tree_level=True)
+        return wzfit.learn(simulations(sqrt_s, source), sqrt_s=sqrt_s, tree_level=True)
 
     if method == "wzfit":
         return learn()
@@ -137,12 +136,12 @@ def shift_cells(signal="nominal", changed=()):
             yield f"{shift:+.0f}" + " ✗" * (not new.valid)
 
 
-def linear_fit(events, known, names):
-    """The likelihood, its nearest minimum, and the inverse of its curvature there."""
-    likelihood = wzfit.Analysis(sample(events, known), names).experiment.likelihood()
+@cache
+def nominal_fit():
+    """The likelihood, its minimum, and the inverse of its information there."""
+    likelihood = wzfit.Analysis(sample(data(), learned("wzfit"))).experiment.likelihood()
     values = minimise(likelihood, likelihood.start).values
-    curvature = sum(term.information(values) for term in likelihood.terms) + likelihood.constraints.precision
-    return likelihood, values, np.linalg.inv(curvature)
+    return likelihood, values, np.linalg.inv(likelihood.information(values))
 
 
 @cache
@@ -155,11 +154,6 @@ def influences(signal="nominal", changed=()):
         own = template.binning.statistics(rows) @ (inverse @ term.gradient_by_moment(values))[0]
         found[numbers] = (own - own.mean()) / term.events_per_picobarn(values)
     return found
-
-
-@cache
-def nominal_fit():
-    return linear_fit(data(), learned("wzfit"), ("m_w",))
 
 
 def shift_rows():
@@ -180,23 +174,9 @@ def closure_sentence():
     )
 
 
-def other_parameter_rows():
-    known = learned("wzfit", names=PARAMETERS)
-    _, nominal, inverse = linear_fit(data(), known, PARAMETERS)
-    errors = np.sqrt(np.diag(inverse) * data_luminosity() / 1000)
-    for label, changed in DETECTOR.items():
-        shifts = (linear_fit(data("nominal", changed), known, PARAMETERS)[1] - nominal) / errors
-        yield label, *(f"{shift:+.2f}" for shift in shifts[: len(PARAMETERS)])
-
-
-def data_luminosity():
-    return len(changes.particles_in(FOLDERS.fresh / "nominal.root")) / PICOBARNS[240][0]
-
-
 def coupling_rows():
-    known = learned("wzfit", names=PARAMETERS)
-    for name in COUPLINGS:
-        yield name, *(f"{forecast(known, (name,), controls)[name]:.4f}" for controls in (False, True))
+    known = wzfit.learn(simulations(240, "fresh"), COUPLINGS, sqrt_s=240, tree_level=True, self_calibration=False)
+    yield [f"{forecast(known, (name,), controls=False)[name]:.4f}" for name in COUPLINGS]
 
 
 def miscalibrated(block, values, random):
@@ -277,13 +257,12 @@ The pull is the distance of M_W from the fit of all the unchanged data, over the
 """
     yield table(["valid", "mean", "width", "p < 0.05", "least p"], pull_rows())
     yield """
-## The width and the couplings
+## The couplings
 
-These are the shifts with all five parameters floating, in units of their errors for 1 fb⁻¹.
+This is the forecast for each coupling alone, with 1 fb⁻¹ at 240 GeV, an exact simulation and the jets' charges, and
+without the rate.
 """
-    yield table(["change", *PARAMETERS], other_parameter_rows())
-    yield "This is the error of each coupling alone for 1 fb⁻¹, with the jets' charges and without the rate."
-    yield table(["coupling", "exact", "free"], coupling_rows())
+    yield table(COUPLINGS, coupling_rows())
 
 
 if __name__ == "__main__":
