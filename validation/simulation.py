@@ -233,7 +233,7 @@ default nuisance parameters, and the control summaries that measure them.
 ## The error on the mass
 
 This is the forecast in MeV for 1 fb⁻¹ without the rate, from the data's statistics and the calibration together. The
-simulation's size and the theory add to it. The simulations' own noise leaves each figure uncertain by about 2%.
+simulation's size and the theory add to it.
 """
     yield table(["√s", "source", *both], precision_rows())
     yield f"""
