@@ -143,6 +143,7 @@ class ModelKeys(Table):
     fixed_branching: Flag | None = None
     couplings: dict[str, Number] | None = None
     coupling_scheme: str | None = None
+    coupling_order: Literal["linear", "quadratic"] | None = None
     width_convention: Literal["fixed", "running"] | None = None
     m_z: Number | None = None
     gamma_z: Number | None = None
