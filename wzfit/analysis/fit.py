@@ -77,8 +77,6 @@ def fit(
             "away. Fit with a simulation."
         )
     experiment, flat = without_flat_directions(with_prior(analysis.experiment, prior))
-    if analysis.blinding and any(parameter.is_combination for parameter in experiment.parameters):
-        raise ValueError("A combination of couplings cannot be blinded. Float fewer couplings, or give a prior.")
     if calibration:
         calibration.check(experiment.predictions, analysis.floating)
     result = result_of(experiment.likelihood(), experiment.origins, checks and not calibration)

@@ -68,7 +68,7 @@ def without_flat_directions(experiment: Experiment) -> tuple[Experiment, list[di
     if len(FlatDirections.of(parameters, elsewhere, n_events).pivots) > len(flat.pivots):
         raise ValueError(
             "The likelihood is flat along a curve in the couplings, so no fixed combination of them can be quoted. "
-            "Use coupling_order='linear', float fewer couplings, or give a luminosity or a prior."
+            "Float fewer couplings, give a prior, or use coupling_order='linear' together with a luminosity."
         )
     if not flat.kept:
         words = " ".join(map(in_words, flat.named))
