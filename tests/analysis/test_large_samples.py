@@ -117,9 +117,9 @@ def test_files_read_in_pieces_give_the_fit_of_the_files_read_whole(tmp_path, req
     assert_alike(whole, summed)
     assert (summed.n_read, summed.notes, most_read()) == (14_000, whole.notes, 2500)
     assert summed.skipped["outside the limits"] > 500
-    assert len(sample.events) < 4000
+    assert len(sample.contents.events[0]) < 4000
     with pytest.raises(ValueError, match="only some events"):
-        sample.events.to_data(wzfit.space("1a", 190.0))
+        sample.contents.events[0].to_data(wzfit.space("1a", 190.0))
     options = {name: x for name, x in FOLDED.items() if name != "checks"}
     for read, loaded in zip(*(wzfit.Analysis(s, **options).experiment.datasets for s in (events, sample)), strict=True):
         np.testing.assert_array_equal(loaded.loaded().index, read.index)
