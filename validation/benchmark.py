@@ -79,8 +79,7 @@ a row names what it changes.
 The cost of an event is that of its integral, and the noise that of the worst parameter. "Compiling" counts the kernels
 that no row above has compiled. "PDF" is `to_data`, Minuit and `hesse` in zfit, and like `wzfit.fit` it is timed on new
 events after compiling and normalising. The command is a new process, which finds those on disk. It and
-`wzfit.fit` also find the numerical error and the goodness of fit. [The fit with simulation](simulation.md#time) has its
-own times.
+`wzfit.fit` also find the numerical error and the goodness of fit.
 """
     columns = "model|events|CPU µs an event|noise|compiling|normalising|PDF|`wzfit.fit`|command|its peak GB"
     yield table(columns.split("|"), interfaces.fit_rows(folder))
