@@ -14,7 +14,7 @@ from wzfit.model.density import flat
 from wzfit.physics.couplings import COUPLING_NAMES, CP_ODD
 
 REFERENCE = references.load("densities")
-AS_THE_REFERENCE = {"isr_alpha": 1 / 137.035999}
+AS_THE_REFERENCE = {"isr_alpha": 1 / 137.035999, "fixed_branching": False}
 
 
 @pytest.mark.parametrize("isr", [True, False])
@@ -69,7 +69,7 @@ def test_the_density_is_normalised(name):
 
 def test_the_series_is_the_direct_integral_on_the_same_nodes():
     rows, values = generated(model(), 50), {"m_w": 80.61, "gamma_w": 2.31, "dg1z": 0.3}
-    density, exact = model().density(values), model(**values).density()
+    density, exact = model(fixed_branching=False).density(values), model(fixed_branching=False, **values).density()
     centre = density.expansion.grid((0, 0))
     grid = exact.expansion.grid((0, 0))._replace(central_mass=centre.central_mass, central_width=centre.central_width)
     effort = Effort(1.0, 0, refines=False)  # the number of copies follows the middle of the grid
