@@ -1,17 +1,19 @@
 """The one-loop correction, the physics that a file calls for, and the theory uncertainty."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import references
 from samples import EVENTS, M_W, MUON, NOTHING, PLAIN, model, pdf
 
 import wzfit
-from wzfit.analysis.theory import Sensitivity, theory_errors
+from wzfit.analysis.theory import theory_errors
 from wzfit.events.kinematics import from_rest_frame, mass
 from wzfit.physics.vectors import Vector
 from wzfit.physics.w_radiation import extra_exponent
 from wzfit.simulation.matrix_element import in_collision_frame
-from wzfit.simulation.reweighting import Physics, Reweighting
+from wzfit.simulation.reweighting import EventWeights, Physics
 from wzfit.simulation.series import Series
 
 REFERENCE = references.load("one_loop")
@@ -46,7 +48,7 @@ def test_the_ws_exponent_is_the_integral_of_the_soft_current():
 def test_a_tree_level_simulation_is_reweighted_to_yfsww3s_radiation_and_angle():
     truth = wzfit.select(EVENTS.parent / "detector" / "ww_240.root", sqrt_s=240).truth
     physics = Physics.of({"m_w": 80.358, "gamma_w": 2.0843, "one_loop": False, "tree_level": False}, 240.0, {})
-    weights = Reweighting(physics, Series(("m_w",), (80.358,)), truth, np.ones(len(truth.ids))).weights()
+    weights = EventWeights(physics, Series(("m_w",), (80.358,)), truth, np.ones(len(truth.ids))).weights()
     expected, masses = REFERENCE["yfsww3"]["240"], mass(truth.momenta.sum(axis=1))
     rise = 1e3 * (np.average(masses, weights=weights) - masses.mean())
     assert rise == pytest.approx(expected["mean_mass_shift_mev"], rel=0.25)
@@ -112,5 +114,12 @@ def test_the_theory_error_is_the_shift_from_the_worst_distortion():
 
 
 def test_the_theory_error_of_a_rate_is_that_of_a_luminosity():
-    counted = Sensitivity(wzfit.Model(MUON, 162.5), 1e4, np.zeros((1, 1)), np.array([-0.5]))
-    assert theory_errors([counted], np.array([[1 / (1e4 * 0.5**2)]])) == pytest.approx([0.01 / 0.5])
+    counted = SimpleNamespace(
+        prediction=SimpleNamespace(model=wzfit.Model(MUON, 162.5), template=None),
+        n_events=1e4,
+        has_real_jets=False,
+        information=lambda _: np.zeros((1, 1)),
+        yield_gradient=lambda _: np.array([-0.5]),
+    )
+    found = theory_errors(["m_w"], [counted], np.array([M_W]), np.array([[1 / (1e4 * 0.5**2)]]))
+    assert found == pytest.approx([0.01 / 0.5])
