@@ -5,14 +5,13 @@ from __future__ import annotations
 import glob
 import os
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import wzfit
 from wzfit.analysis.options import merged
 from wzfit.cli.schema import FileTable, ModelKeys, SampleTable, SimulationTable
+from wzfit.selection.pieces import named
 
 if TYPE_CHECKING:
     from wzfit.analysis.analysis import Analysis
@@ -31,7 +30,7 @@ class AnalysisFile:
         self.inputs = [self._path]
         if self._path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"{path} is larger than an analysis file can be, {_MOST_BYTES:,} bytes.")
-        with _errors_in(self._path):
+        with named(self._path):
             table = FileTable(**tomllib.loads(self._path.read_text(encoding="utf-8-sig")))
             if not table.samples:
                 raise ValueError("it has no [[sample]].")
@@ -43,16 +42,16 @@ class AnalysisFile:
     def read(self) -> None:
         """Read the samples' events, which needs no TensorFlow."""
         for number, sample in enumerate(self.samples, 1):
-            with _errors_in(f"{self._path}: sample {number}"):
+            with named(f"{self._path}: sample {number}"):
                 _ = sample.contents
 
     def analysis(self) -> Analysis:
         self.read()
-        with _errors_in(self._path):
+        with named(self._path):
             return wzfit.Analysis(self.samples, **self._own)
 
     def _sample(self, number: int, table: SampleTable) -> Sample:
-        with _errors_in(f"sample {number}"):
+        with named(f"sample {number}"):
             given = merged(self._defaults, self._keywords(table))
             backgrounds = map(self._keywords, table.backgrounds)
             given["backgrounds"] = [wzfit.Background(own.pop("final_state"), **own) for own in backgrounds]
@@ -95,14 +94,6 @@ class AnalysisFile:
 
     def _beside(self, name: str) -> Path:
         return self._path.parent / os.path.expanduser(name)
-
-
-@contextmanager
-def _errors_in(place: object) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from error
 
 
 def read_analysis(path: str | os.PathLike[str]) -> Analysis:

@@ -115,7 +115,7 @@ class SourcePiece(Piece):
 
 
 @contextmanager
-def named(name: str) -> Iterator[None]:
+def named(name: object) -> Iterator[None]:
     """Put the name of the source before the message of an error in it."""
     try:
         yield

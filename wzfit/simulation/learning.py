@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -16,6 +15,7 @@ import numpy as np
 
 from wzfit.events.reading import Reading
 from wzfit.selection import Block, Piece, Selected, Selection, map_blocks
+from wzfit.selection.pieces import named
 from wzfit.selection.variations import Variation
 from wzfit.simulation.alternatives import Side, difference_of
 from wzfit.simulation.basis import Nuisance
@@ -115,7 +115,7 @@ def learned_for(request: Request, file: str | os.PathLike[str] | None) -> Learne
 def _learn(request: Request) -> Learned:
     examples = {}
     for simulation in request.simulations:
-        with _blamed_on(simulation):
+        with named(simulation):
             examples[simulation] = Examples.of(simulation, request)
     first = examples[request.simulations[0]].blocks
     settings, probe = request.selection.settings(first[0].level, request.sqrt_s), _probe(request.selection, first[0])
@@ -142,7 +142,7 @@ def _learn(request: Request) -> Learned:
     pipeline, sums, keys = Pipeline(request.selection, summariser, channels), {}, {}
     joint = at_other_scales(variations)
     for s, own in examples.items():
-        with _blamed_on(s):
+        with named(s):
             sums[s], keys[s] = _summed(
                 pipeline, s, own.pieces, request.physics.get(s), () if s.alternative else [*variations, *joint]
             )
@@ -280,11 +280,3 @@ def _probe(selection: Selection, block: Block) -> dict[str, Any]:
 
 def _listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-@contextmanager
-def _blamed_on(simulation: Simulation) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{simulation}: {error}") from error
